@@ -1,0 +1,1 @@
+"""Types, errors and file plumbing that every other folder uses."""

@@ -1,0 +1,1 @@
+"""Environments from the literature, registered with Gymnasium."""

@@ -1,0 +1,1 @@
+"""Batches of transitions, from environments or logs."""

@@ -1,0 +1,1 @@
+"""Targets, behaviors and their ratios."""

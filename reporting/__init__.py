@@ -1,0 +1,1 @@
+"""TensorBoard, plots and summaries."""

@@ -1,0 +1,1 @@
+"""Whole jobs: runs, comparisons, sweeps and the paper's study."""

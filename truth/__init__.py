@@ -1,0 +1,1 @@
+"""Ground truth, and value error against it."""

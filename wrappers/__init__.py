@@ -1,0 +1,1 @@
+"""Gymnasium observation wrappers over the feature maps."""
