@@ -112,7 +112,7 @@ def _to_rows(space: Space, batch: Any) -> Array:
     return rows.reshape(len(rows), width(space))
 
 
-def _items(space: spaces.Dict | spaces.Tuple) -> list[tuple[Any, Space]]:
+def _items(space: "spaces.Dict | spaces.Tuple[Any]") -> list[tuple[Any, Space]]:
     return list(space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces))
 
 
