@@ -73,7 +73,10 @@ class NetworkFeatures:
     @classmethod
     def from_config(cls, network: dict[str, Any], scale: ArrayLike) -> "NetworkFeatures":
         """The inverse of `config`."""
-        layers = tuple(Layer(**layer) for layer in network["layers"])
+        layers = tuple(
+            Layer(np.asarray(layer["weight"]), np.asarray(layer["bias"]), layer["activation"])
+            for layer in network["layers"]
+        )
         return cls(
             HiddenLayers(network["shift"], network["scale"], float(network["clip"]), layers), scale
         )

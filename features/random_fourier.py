@@ -10,6 +10,7 @@ from ..common.arrays import BoolArray, FloatArray
 from ..common.errors import WislstdError
 from ..common.seeds import generator
 from .base import checked_count, first_only, require_batch, require_dense
+from .ranges import Ranges
 from .standardize import Standardizer
 
 CLIP = 10.0
@@ -43,7 +44,7 @@ class RandomFourier:
         bandwidth: float | None = None,
         seed: int = 0,
         *,
-        waves: FloatArray | None = None,
+        waves: ArrayLike | None = None,
     ) -> None:
         self.inputs = Standardizer(shift, scale, CLIP)
         self.width = width = self.inputs.width
@@ -57,11 +58,18 @@ class RandomFourier:
             frequencies = rng.normal(0, 1 / self.bandwidth, (width, self.n_features))
             waves = np.vstack([frequencies, rng.uniform(-np.pi, np.pi, self.n_features)])
             waves[:, 0] = 0
-        if waves.shape != (shape := (width + 1, self.n_features)):
-            raise WislstdError(f"waves must have shape {shape}, not {waves.shape}.")
-        self.waves = waves
+        self.waves = np.asarray(waves, np.float64)
+        if self.waves.shape != (shape := (width + 1, self.n_features)):
+            raise WislstdError(f"waves must have shape {shape}, not {self.waves.shape}.")
         self.unit = first_only(self.n_features)
-        self.penalty: FloatArray = 1.0 + (waves[:-1] ** 2).sum(axis=0)
+        self.penalty: FloatArray = 1.0 + (self.waves[:-1] ** 2).sum(axis=0)
+
+    @classmethod
+    def over_ranges(cls, low: ArrayLike, high: ArrayLike, **settings: Any) -> "RandomFourier":
+        """Features for a box of observations, taken to reach three spreads from its centre."""
+        box = Ranges(low, high)
+        span = np.where(box.high > box.low, box.high - box.low, 1.0)
+        return cls((box.low + box.high) / 2, span / 6, **settings)
 
     def __call__(self, rows: ArrayLike, /) -> FloatArray:
         """Shape (n, n_features), to float32 precision."""
