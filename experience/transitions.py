@@ -31,6 +31,8 @@ class Transitions:
     """π(a|s), of the same kind as `behavior_prob` on each row."""
     action_mask: BoolArray | None = None
     """The legal actions, for policies that need them."""
+    start: BoolArray | None = None
+    """Whether each row begins an episode. If absent, the rows after `last` rows do."""
 
     def __len__(self) -> int:
         return len(self.reward)
@@ -60,6 +62,12 @@ class Transitions:
     def join(batches: Sequence["Transitions"]) -> "Transitions":
         """Consecutive batches as one."""
         tables = [batch.columns() for batch in batches]
+        if any("start" in table for table in tables):
+            follows_last = True
+            for batch, table in zip(batches, tables, strict=True):
+                starts = np.append(follows_last, batch.last)
+                table.setdefault("start", starts[:-1])
+                follows_last = starts[-1]
         columns: dict[str, Any] = {
             name: np.concatenate([table[name] for table in tables]) for name in tables[0]
         }
