@@ -1,6 +1,9 @@
 """Batches of transitions, from environments or logs."""
 
 from .collection import ROUND_STEPS, collect, collect_rounds
+from .log_behavior import estimate_behavior
+from .log_writer import write_log
+from .logs import LogSource, log_space, read_log
 from .recorders import Recorder, VectorRecorder
 from .source import EnvSource
 from .transitions import Transitions
@@ -8,9 +11,14 @@ from .transitions import Transitions
 __all__ = [
     "ROUND_STEPS",
     "EnvSource",
+    "LogSource",
     "Recorder",
     "Transitions",
     "VectorRecorder",
     "collect",
     "collect_rounds",
+    "estimate_behavior",
+    "log_space",
+    "read_log",
+    "write_log",
 ]
