@@ -1,1 +1,7 @@
-"""Ground truth, and value error against it."""
+"""Monte Carlo and exact ground truth, and value error against it."""
+
+from .exact import exact_values
+from .measure import measure_truth
+from .result import Truth
+
+__all__ = ["Truth", "exact_values", "measure_truth"]

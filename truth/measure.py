@@ -1,0 +1,96 @@
+"""Ground truth by the best method that an environment allows."""
+
+import numpy as np
+
+from ..common.errors import WislstdError
+from ..common.memory import require_memory
+from ..common.parallel import Workers
+from ..common.seeds import generator
+from ..common.spaces import width
+from ..experience import EnvSource
+from ..policies import Policy, fingerprint
+from .cache import cached
+from .episodes import Visit, behavior_actor, sample_visits, walk
+from .exact import Table, proved_table
+from .monte_carlo import MonteCarlo
+from .result import Truth
+from .rollouts import require_discount
+
+__all__ = ["measure_truth"]
+
+WALK_STEPS = 8_000
+EXACT_PROBES = 2_000
+
+
+def measure_truth(
+    source: EnvSource,
+    target: Policy,
+    behavior: Policy,
+    gamma: float,
+    seed: int,
+    *,
+    purpose: str = "train",
+    n_starts: int | None = None,
+    n_probes: int | None = None,
+    workers: Workers | None = None,
+    cache: bool = True,
+    exact: bool = True,
+) -> Truth:
+    """Measure the target's start value, and its values in states that the behavior visits.
+
+    Args:
+        source: The environment.
+        target: The policy to evaluate.
+        behavior: The policy whose visits give the probes.
+        gamma: The discount. 1 needs a target that terminates.
+        seed: Fixes the result, through streams that collection never uses.
+        purpose: Another name gives other probes, and the same start value.
+        n_starts: Rollouts from start states. By default, as many as a budget of steps allows.
+        n_probes: Probe states. By default, likewise.
+        workers: Where rollouts run. It does not change the result.
+        cache: Whether to use the cache, where all that truth depends on has a fingerprint.
+        exact: Whether to use a transition table, where there is a right one.
+    """
+    require_discount(gamma)
+    for name, count in (("n_starts", n_starts), ("n_probes", n_probes)):
+        if count is not None:
+            if count < 2:
+                raise WislstdError(f"{name} must be 2 or more, not {count}.")
+            row_bytes = 8 * (width(source.observation_space) + 8)
+            require_memory(count * row_bytes, f"{count:,} rollouts", f"Lower {name}.")
+
+    def measure() -> Truth:
+        stream, actor = f"truth/probes/{purpose}", behavior_actor(behavior, target)
+        rng = generator(seed, stream)
+        episodes = walk(source, actor, WALK_STEPS, rng)
+        if exact and (table := proved_table(source, target)) and table.explains(episodes):
+            visits = sample_visits(episodes, n_probes or EXACT_PROBES, rng)
+            return _exact_truth(table, target, gamma, visits)
+        rollouts = MonteCarlo(source, target, gamma, seed, source.usable(workers))
+        return rollouts.measure(actor, episodes, stream, n_starts, n_probes)
+
+    policies = (
+        [fingerprint(target), fingerprint(behavior)] if cache and source.cacheable else [None]
+    )
+    if None in policies:
+        return measure()
+    settings = [float(gamma), str(seed), purpose, str(n_starts), str(n_probes), exact]
+    return cached([source.fingerprint, policies, settings], measure)
+
+
+def _exact_truth(table: Table, target: Policy, gamma: float, visits: list[Visit]) -> Truth:
+    values, possible = table.values(target, gamma), table.starts > 0
+    probes = np.array([episode.rows[step] for episode, step in visits])
+    if np.isnan(values[possible]).any() or np.isnan(values[probes]).any():
+        raise WislstdError(
+            "The target may never terminate, so it has no value at gamma = 1. Use a lower gamma."
+        )
+    return Truth(
+        start_value=float(table.starts[possible] @ values[possible]),
+        standard_error=0.0,
+        observations=probes,
+        values=values[probes[:, 0]],
+        noise=0.0,
+        tail_bound=0.0,
+        method="exact values, from the environment's transition table",
+    )

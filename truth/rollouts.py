@@ -1,0 +1,84 @@
+"""Discounted returns of the target, with no time limit."""
+
+import math
+import pickle
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from ..common.arrays import Array, BoolArray, FloatArray, IntArray
+from ..common.errors import WislstdError
+from ..experience.copies import reseed
+from ..experience.lockstep import Lockstep
+from ..policies import Policy, is_deterministic
+from .episodes import target_actor
+
+__all__ = ["Rollouts", "require_discount", "roll_out"]
+
+TAIL = 1e-4
+"""A rollout stops once γ to the power of its length is below this."""
+MAX_STEPS = 20_000
+
+
+class Rollouts(NamedTuple):
+    """One entry for each rollout."""
+
+    rows: Array
+    """The observation that it began with."""
+    returns: FloatArray
+    steps: IntArray
+    tail_bounds: FloatArray
+    """The most that the cut-off rewards add, if none is larger than the largest seen."""
+    random: BoolArray
+    """Whether another rollout from the same state could differ."""
+
+    @staticmethod
+    def join(parts: Iterable["Rollouts"]) -> "Rollouts":
+        return Rollouts(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def require_discount(gamma: float) -> None:
+    if not 0 <= gamma <= 1:
+        raise WislstdError(f"gamma must lie in [0, 1], not {gamma}.")
+
+
+def roll_out(
+    batch: Lockstep, target: Policy, gamma: float, rng: np.random.Generator, *, restored: bool
+) -> Rollouts:
+    """Follow the target from each environment's present state. Truncation is ignored.
+
+    Args:
+        restored: Whether the states are copies, whose generators need new streams. Only then is
+            it found out which rollouts drew no random number.
+    """
+    generators = [reseed(env, rng) for env in batch.envs] if restored else []
+    watched = generators if is_deterministic(target) else []
+    before = list(map(pickle.dumps, watched))
+
+    count, first_rows, actor = len(batch), batch.rows, target_actor(target)
+    horizon = math.inf if gamma == 1 else math.ceil(math.log(TAIL, max(gamma, TAIL)))
+    limit = int(min(horizon, MAX_STEPS))
+    returns, steps, running = np.zeros(count), np.full(count, limit), np.arange(count)
+    largest = 0.0
+    for step in range(limit):
+        rewards, terminated, _ = batch.step(actor(batch, rng))
+        returns[running] += gamma**step * rewards
+        largest = max(largest, np.abs(rewards).max())
+        if terminated.any():
+            steps[running[terminated]] = step + 1
+            running = running[~terminated]
+            batch.keep(~terminated)
+            if not len(batch):
+                break
+
+    tail_bounds = np.zeros(count)
+    if len(batch):
+        if horizon > MAX_STEPS:
+            raise WislstdError(
+                f"The target did not terminate within {MAX_STEPS:,} steps, so its true value at "
+                f"gamma = {gamma} cannot be measured. Use a gamma of 0.9995 or less."
+            )
+        tail_bounds[running] = gamma**limit * largest / (1 - gamma)
+    drew = [pickle.dumps(one) != state for one, state in zip(watched, before, strict=True)]
+    return Rollouts(first_rows, returns, steps, tail_bounds, np.array(drew or [True] * count))
