@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from ..common.arrays import Array, FloatArray, IntArray
 from ..common.errors import WislstdError
 
-SAME_ACTION = 2e-5
+SAME_ACTION = 5e-6
 """Actions this close, as a share of the range, are one: float32 networks vary with the batch."""
 
 
@@ -86,7 +86,9 @@ class PointMass(_Bounded):
 
     def __init__(self, actions: ArrayLike, space: Box) -> None:
         super().__init__(space)
-        self.actions = np.clip(np.reshape(actions, (-1, len(self.low))), self.low, self.high)
+        self.actions: FloatArray = np.reshape(actions, (-1, len(self.low))).clip(
+            self.low, self.high
+        )
 
     def sample(self, rng: np.random.Generator) -> Array:
         return self.actions

@@ -165,8 +165,8 @@ def _find_statistics(
     if file is None and needed:
         raise WislstdError(
             f"{path or 'The model'} was trained with VecNormalize, but its statistics were not "
-            "found. Name their file with --vecnormalize, or pass 'none' if only rewards were "
-            "normalised."
+            "found. Name their file with --vecnormalize, or pass 'none' if its observations were "
+            "not normalised."
         )
     if file is None or (needed is False and not own):
         return None

@@ -9,7 +9,7 @@ from ..common.errors import WislstdError
 
 logger = logging.getLogger(__name__)
 
-UNSET = (None, "", "null", "None", "~", "false", "False", "0", [], {})
+UNSET: tuple[Any, ...] = (None, "", "null", "None", "~", "false", "False", "0", [], {})
 
 
 def model_file(path: Path) -> Path:
@@ -31,18 +31,13 @@ def model_file(path: Path) -> Path:
 def statistics_file(model: Path) -> tuple[Path | None, bool]:
     """The VecNormalize file beside a model, and whether its name ties it to that model."""
     checkpoint = re.sub(r"_(\d+_steps)$", r"_vecnormalize_\1", model.stem)  # CheckpointCallback.
-    own = [own_statistics_file(model), model.with_name(f"{model.stem}_vecnormalize.pkl")]
+    own = [model.with_name(f"{model.stem}{joint}vecnormalize.pkl") for joint in "._"]
     if checkpoint != model.stem:
         own.append(model.with_name(f"{checkpoint}.pkl"))
     own.append((_zoo_folder(model) or model.with_suffix("")) / "vecnormalize.pkl")
     general = [model.with_name(name) for name in ("vecnormalize.pkl", "vec_normalize.pkl")]
     found = next((file for file in own + general if file.is_file()), None)
     return found, found in own
-
-
-def own_statistics_file(model: Path) -> Path:
-    """Where statistics are looked for first."""
-    return model.with_suffix(".vecnormalize.pkl")
 
 
 def zoo_asks_for_statistics(model: Path) -> bool:

@@ -67,13 +67,14 @@ def was_normalized(data: Any, space: Space, off_policy: bool) -> bool | None:
     if not off_policy:
         return original is not None or (False if getattr(data, "num_timesteps", 0) else None)
     # Off-policy algorithms always keep an original, so only the normalised copy can tell.
-    if original is None or getattr(data, "_last_obs", None) is None:
+    # It is float32, and often leaves the bounds. A model's own environment is better evidence.
+    if original is None or getattr(data, "_last_obs", None) is None or getattr(data, "env", None):
         return None
     seen, raw = to_rows(space, data._last_obs), to_rows(space, original)
     low, high = bounds(space)
     seen_outside, raw_outside = (((rows < low) | (rows > high)).any() for rows in (seen, raw))
     escaped = seen_outside and not raw_outside
-    return True if escaped or (seen.dtype, raw.dtype) == (np.float32, np.float64) else None
+    return True if escaped or seen.itemsize < raw.itemsize else None
 
 
 def explains_last_observation(normalization: Normalization, data: Any, space: Space) -> bool:
