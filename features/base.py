@@ -116,7 +116,7 @@ def constant(value: float, n_features: int) -> FloatArray:
 
 def first_only(n_features: int) -> FloatArray:
     """The `unit` of a map whose first feature is the constant 1."""
-    return np.eye(1, n_features)[0]
+    return np.eye(1, n_features).ravel()
 
 
 @compiled
