@@ -1,0 +1,78 @@
+"""Mean curves with their uncertainty, in a grid of panels."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..common.archive import atomic
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True)
+class Curve:
+    """mean ± error at each x. Points that are not finite leave a gap."""
+
+    x: ArrayLike
+    mean: ArrayLike
+    error: ArrayLike
+
+
+@dataclass(frozen=True)
+class Panel:
+    """One pair of axes, with its curves by label."""
+
+    title: str
+    x_label: str
+    y_label: str
+    curves: Mapping[str, Curve]
+    bars: bool = False
+    """Error bars at each point, instead of a band."""
+    x_scale: Literal["linear", "log", "even"] = "linear"
+    """"even" gives each distinct x its own tick, equally spaced."""
+    log_y: bool = False
+
+
+def plot_curves(path: Path, panels: Sequence[Panel], columns: int = 2) -> None:
+    """Write the panels as one PNG. A label has the same colour in all of them."""
+    from matplotlib.figure import Figure
+
+    columns = min(columns, len(panels))
+    rows = math.ceil(len(panels) / columns)
+    figure = Figure(figsize=(5 * columns, 3.6 * rows), dpi=110, layout="constrained")
+    labels = list(dict.fromkeys(label for panel in panels for label in panel.curves))
+    for number, panel in enumerate(panels, 1):
+        _draw(figure.add_subplot(rows, columns, number), panel, labels)
+    with atomic(path) as temporary:
+        figure.savefig(temporary, format="png")
+
+
+def _draw(axes: "Axes", panel: Panel, labels: list[str]) -> None:
+    ticks = sorted({x for curve in panel.curves.values() for x in np.ravel(curve.x).tolist()})
+    lines = []
+    for label, curve in panel.curves.items():
+        x = np.searchsorted(ticks, np.ravel(curve.x)) if panel.x_scale == "even" else curve.x
+        mean, error = np.ma.masked_invalid(curve.mean), np.ma.masked_invalid(curve.error)
+        dashes, shade = divmod(labels.index(label), 10)
+        color = f"C{shade}"
+        lines += axes.plot(x, mean, ("-", "--", ":")[dashes % 3], color=color)
+        if panel.bars:
+            axes.errorbar(x, mean, error, fmt="o", color=color, markersize=3, capsize=3)
+        else:
+            axes.fill_between(x, mean - error, mean + error, color=color, alpha=0.2, linewidth=0)
+    if panel.x_scale == "even":
+        axes.set_xticks(range(len(ticks)), [f"{tick:g}" for tick in ticks])
+    else:
+        axes.set_xscale(panel.x_scale)
+    axes.set_yscale("log" if panel.log_y else "linear")
+    axes.grid(alpha=0.25)
+    axes.set(title=panel.title, xlabel=panel.x_label, ylabel=panel.y_label)
+    legend = axes.legend(lines, list(panel.curves), fontsize="small")
+    for text in (axes.title, axes.xaxis.label, axes.yaxis.label, *legend.get_texts()):
+        text.set_parse_math(False)
