@@ -1,0 +1,84 @@
+"""The share that a block of rows has in A: Φᵀ diag(i) (diag(w) Φ − H), in factored form."""
+
+import numpy as np
+from scipy import sparse
+
+from ..common.arrays import FloatArray, IntArray
+from . import kernels
+from .rows import Rows
+from .scan import forward_scan, scan
+
+
+class Terms:
+    """Rows whose table holds the scan's w, c and d and the interest i, over n features."""
+
+    def __init__(self, rows: Rows, n_features: int) -> None:
+        self.rows, self.n_features = rows, n_features
+        self.n_binary = n_features - rows.dense.shape[1]
+
+    @classmethod
+    def of(cls, rows: Rows, n_features: int, *columns: FloatArray) -> "Terms":
+        """The terms of transitions, given w, c, d and i."""
+        table = np.stack(columns, axis=1)
+        # Where w = 0, so is h. Cutting the trace there lets such rows be left out.
+        table[:-1, 1] *= table[1:, 0] != 0
+        table[-1, 1] = 0
+        return cls(rows._replace(table=table), n_features)
+
+    @property
+    def live(self) -> IntArray:
+        """The rows that contribute."""
+        return np.flatnonzero(self.rows.table[:, 0])
+
+    def combine(self, values: FloatArray, *, following: bool = False) -> FloatArray:
+        """Φᵀ values, or the same with the following states' features."""
+        rows, out = self.rows, np.zeros(self.n_features)
+        kernels.spread(
+            rows.next_indices if following else rows.indices, np.ascontiguousarray(values), out
+        )
+        if rows.dense.size:
+            out[self.n_binary :] = values @ (rows.next_dense if following else rows.dense)
+        return out
+
+    def times(self, vector: FloatArray) -> FloatArray:
+        """A x, by two gathers, a scan over numbers and a scatter."""
+        rows, (w, c, d, interest) = self.rows, self.rows.table.T
+        values = self._values(rows.indices, rows.dense, vector)
+        next_values = self._values(rows.next_indices, rows.next_dense, vector)
+        return self.combine(interest * (w * values - scan(c, d * next_values)))
+
+    def transposed_times(self, vector: FloatArray) -> FloatArray:
+        """Aᵀ x."""
+        rows, (w, c, d, interest) = self.rows, self.rows.table.T
+        values = interest * self._values(rows.indices, rows.dense, vector)
+        return self.combine(w * values) - self.combine(d * forward_scan(c, values), following=True)
+
+    def add_to(self, matrix: FloatArray) -> None:
+        """matrix += A, with a scatter for binary features and BLAS for dense ones."""
+        rows, split, live = self.rows, self.n_binary, self.live
+        if rows.indices.size:
+            differences = self._differences()
+            kernels.scatter(rows.indices, *differences, matrix)
+        if rows.dense.size:
+            left = rows.dense if len(live) == rows.size else rows.dense[live]
+            right = kernels.dense_differences(rows.dense, rows.next_dense, rows.table)
+            matrix[split:, split:] += left.T @ right
+        if rows.indices.size and rows.dense.size:
+            matrix[:split, split:] += self._binary(rows.indices[live]).T @ right
+            backward = sparse.csr_array(differences, shape=(rows.size, split))
+            matrix[split:, :split] += (backward.T @ rows.dense[::-1]).T
+
+    def _differences(self) -> tuple[FloatArray, IntArray, IntArray]:
+        rows = self.rows
+        return kernels.sparse_differences(
+            rows.indices, rows.next_indices, rows.table, self.n_binary
+        )
+
+    def _binary(self, indices: IntArray) -> "sparse.csr_array[np.float64]":
+        starts = np.arange(len(indices) + 1) * indices.shape[1]
+        parts = np.ones(indices.size), indices.ravel(), starts
+        return sparse.csr_array(parts, shape=(len(indices), self.n_binary))
+
+    def _values(self, indices: IntArray, dense: FloatArray, vector: FloatArray) -> FloatArray:
+        values = kernels.gather(indices, vector)
+        return values + dense @ vector[self.n_binary :] if dense.size else values
