@@ -71,7 +71,8 @@ class MultiCategorical:
 
     def probability(self, actions: Array) -> Probability:
         pairs = zip(self.components, actions.T, strict=True)
-        return Probability(np.prod([one.probability(a).value for one, a in pairs], axis=0))
+        values = np.array([one.probability(column).value for one, column in pairs])
+        return Probability(np.asarray(values.prod(axis=0)))
 
 
 class _Bounded:
