@@ -1,6 +1,7 @@
 """Batches of action distributions, one for each of n rows, with exact float64 probabilities."""
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -71,8 +72,8 @@ class MultiCategorical:
 
     def probability(self, actions: Array) -> Probability:
         pairs = zip(self.components, actions.T, strict=True)
-        values = np.array([one.probability(column).value for one, column in pairs])
-        return Probability(np.asarray(values.prod(axis=0)))
+        values = [one.probability(column).value for one, column in pairs]
+        return Probability(reduce(np.multiply, values))
 
 
 class _Bounded:
