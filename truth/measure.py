@@ -9,12 +9,14 @@ from ..common.seeds import generator
 from ..common.spaces import width
 from ..experience import EnvSource
 from ..policies import Policy, fingerprint
+from .batches import Simulation
 from .cache import cached
 from .episodes import Visit, behavior_actor, sample_visits, walk
 from .exact import Table, proved_table
-from .monte_carlo import MonteCarlo
+from .probes import measure_probes
 from .result import Truth
 from .rollouts import require_discount
+from .starts import measure_starts
 
 __all__ = ["measure_truth"]
 
@@ -66,8 +68,18 @@ def measure_truth(
         if exact and (table := proved_table(source, target)) and table.explains(episodes):
             visits = sample_visits(episodes, n_probes or EXACT_PROBES, rng)
             return _exact_truth(table, target, gamma, visits)
-        rollouts = MonteCarlo(source, target, gamma, seed, source.usable(workers))
-        return rollouts.measure(actor, episodes, stream, n_starts, n_probes)
+        simulation = Simulation(source, target, gamma, seed, source.usable(workers))
+        start = measure_starts(simulation, n_starts)
+        probes = measure_probes(simulation, actor, episodes, start.rollouts, stream, n_probes)
+        return Truth(
+            start_value=start.value,
+            standard_error=start.standard_error,
+            observations=probes.rows,
+            values=probes.values,
+            noise=float(probes.noise),
+            tail_bound=float(max(probes.tail_bound, start.rollouts.tail_bounds.max())),
+            method=probes.method,
+        )
 
     policies = (
         [fingerprint(target), fingerprint(behavior)] if cache and source.cacheable else [None]

@@ -14,7 +14,7 @@ from ..experience.lockstep import Lockstep
 from ..policies import Policy, is_deterministic
 from .episodes import target_actor
 
-__all__ = ["Rollouts", "require_discount", "roll_out"]
+__all__ = ["Rollouts", "head_steps", "require_discount", "roll_out"]
 
 TAIL = 1e-4
 """A rollout stops once γ to the power of its length is below this."""
@@ -27,6 +27,8 @@ class Rollouts(NamedTuple):
     rows: Array
     """The observation that it began with."""
     returns: FloatArray
+    heads: FloatArray
+    """The part of the return that comes within `head_steps`."""
     steps: IntArray
     tail_bounds: FloatArray
     """The most that the cut-off rewards add, if none is larger than the largest seen."""
@@ -43,14 +45,30 @@ def require_discount(gamma: float) -> None:
         raise WislstdError(f"gamma must lie in [0, 1], not {gamma}.")
 
 
+def head_steps(gamma: float) -> int:
+    """The discount's time scale, 1 / (1 − γ)."""
+    return round(1 / max(1 - gamma, 1 / MAX_STEPS))
+
+
 def roll_out(
-    batch: Lockstep, target: Policy, gamma: float, rng: np.random.Generator, *, restored: bool
+    batch: Lockstep,
+    target: Policy,
+    gamma: float,
+    rng: np.random.Generator,
+    *,
+    restored: bool = False,
+    head_only: bool = False,
 ) -> Rollouts:
     """Follow the target from each environment's present state. Truncation is ignored.
 
     Args:
+        batch: The environments, which this uses up.
+        target: The policy that acts.
+        gamma: The discount.
+        rng: The source of all randomness.
         restored: Whether the states are copies, whose generators need new streams. Only then is
             it found out which rollouts drew no random number.
+        head_only: Whether to stop after `head_steps`.
     """
     generators = [reseed(env, rng) for env in batch.envs] if restored else []
     watched = generators if is_deterministic(target) else []
@@ -58,11 +76,23 @@ def roll_out(
 
     count, first_rows, actor = len(batch), batch.rows, target_actor(target)
     horizon = math.inf if gamma == 1 else math.ceil(math.log(TAIL, max(gamma, TAIL)))
-    limit = int(min(horizon, MAX_STEPS))
+    head = head_steps(gamma)
+    limit = head if head_only else int(min(horizon, MAX_STEPS))
     returns, steps, running = np.zeros(count), np.full(count, limit), np.arange(count)
-    largest = 0.0
+    heads, largest, overran = returns, 0.0, False
     for step in range(limit):
-        rewards, terminated, _ = batch.step(actor(batch, rng))
+        if step == head:
+            heads = returns.copy()
+        try:
+            rewards, terminated, truncated = batch.step(actor(batch, rng))
+        except Exception as error:
+            if not overran:
+                raise
+            raise WislstdError(
+                f"The environment truncates by itself and cannot step on ({error!r}), so values "
+                "with no time limit cannot be measured. Move its limit into a TimeLimit wrapper."
+            ) from error
+        overran = overran or bool((truncated > terminated).any())
         returns[running] += gamma**step * rewards
         largest = max(largest, np.abs(rewards).max())
         if terminated.any():
@@ -73,7 +103,7 @@ def roll_out(
                 break
 
     tail_bounds = np.zeros(count)
-    if len(batch):
+    if len(batch) and not head_only:
         if horizon > MAX_STEPS:
             raise WislstdError(
                 f"The target did not terminate within {MAX_STEPS:,} steps, so its true value at "
@@ -81,4 +111,5 @@ def roll_out(
             )
         tail_bounds[running] = gamma**limit * largest / (1 - gamma)
     drew = [pickle.dumps(one) != state for one, state in zip(watched, before, strict=True)]
-    return Rollouts(first_rows, returns, steps, tail_bounds, np.array(drew or [True] * count))
+    random = np.array(drew or [True] * count)
+    return Rollouts(first_rows, returns, heads, steps, tail_bounds, random)
