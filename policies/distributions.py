@@ -97,7 +97,7 @@ class PointMass(_Bounded):
 
     def probability(self, actions: Array) -> Probability:
         same = np.abs(actions - self.actions) <= SAME_ACTION * (self.high - self.low)
-        return Probability(same.all(axis=1).astype(np.float64))
+        return Probability(np.where(same.all(axis=1), 1.0, 0.0))
 
 
 class Uniform(_Bounded):
