@@ -41,7 +41,11 @@ def open_memory(data: Any, observation_space: Space | None) -> Source:
     key_of = {str(key): key for key in keys}
 
     def read(selection: Selection) -> Iterator[Table]:
-        arrays = {c: _as_array(data[key_of[c]], observation_space) for c in _wanted(selection)}
+        arrays = {
+            column: _as_array(data[key_of[column]], observation_space if "obs" in ours else None)
+            for ours, columns in selection.items()
+            for column in columns
+        }
         return _slices(name, arrays)
 
     return Source(name, [str(key) for key in keys], read)
@@ -93,9 +97,9 @@ def _wanted(selection: Selection) -> list[str]:
 
 
 def _as_array(values: Any, space: Space | None) -> Array:
+    if space is not None and isinstance(values, Mapping | tuple):
+        return to_rows(space, values)
     if isinstance(values, Mapping):  # A Dict observation. Gymnasium sorts a plain dict's keys.
-        if space is not None:
-            return to_rows(space, values)
         parts = [_as_array(values[key], None) for key in sorted(values)]
         if len({len(part) for part in parts}) != 1:
             raise WislstdError(f"The parts {sorted(values)} must have the same number of rows.")

@@ -20,7 +20,7 @@ DELIMITERS = ",;\t|"
 HEADER_WITHIN_LINES = 50
 BLOCK_BYTES = 1 << 21
 # "1,234" alone proves nothing: its comma may group thousands.
-DECIMAL_COMMA = r"^[-+]?((0|\d{4,})?,\d+|\d+,(\d{1,2}|\d{4,})|\d+,\d+[eE][-+]?\d+)$"
+DECIMAL_COMMA = r"^[-−+]?((0|\d{4,})?,\d+|\d+,(\d{1,2}|\d{4,})|\d+,\d+[eE][-+]?\d+)$"
 
 
 def open_csv(path: Path, names: ColumnNames) -> Source:
@@ -124,9 +124,9 @@ class _Numbers:
         """The column's numbers: integers for as long as no cell has a decimal mark."""
         import pyarrow.compute as pc
 
-        plain = text
+        plain = pc.replace_substring(text, "−", "-")
         if self._decimal_comma:  # A point would then group thousands, so it must not parse.
-            plain = pc.replace_substring(pc.replace_substring(text, ".", "?"), ",", ".")
+            plain = pc.replace_substring(pc.replace_substring(plain, ".", "?"), ",", ".")
         if self._types.get(column, "int64") == "int64":
             if (whole := _cast(plain, "int64")) is not None:
                 return whole
