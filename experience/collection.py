@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
@@ -87,10 +88,11 @@ def collect_rounds(
 ) -> Iterator[list[Transitions]]:
     """Collect `total_steps` more rows, in rounds of `ROUND_STEPS` numbered from `first_round`."""
 
-    def one_round(done: int) -> list[Transitions]:
-        steps, number = min(ROUND_STEPS, total_steps - done), first_round + done // ROUND_STEPS
+    def one_round(job: tuple[int, int]) -> list[Transitions]:
+        number, steps = job
         return collect(source, behavior, targets, steps, seed, number)
 
-    offsets = range(0, total_steps, ROUND_STEPS)
-    for first in range(0, len(offsets), ROUNDS_AHEAD):  # Workers must not outrun the reader.
-        yield from source.usable(workers).map(one_round, offsets[first : first + ROUNDS_AHEAD])
+    sizes = (min(ROUND_STEPS, total_steps - done) for done in range(0, total_steps, ROUND_STEPS))
+    jobs = enumerate(sizes, first_round)
+    while window := list(islice(jobs, ROUNDS_AHEAD)):  # Workers must not outrun the reader.
+        yield from source.usable(workers).map(one_round, window)

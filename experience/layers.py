@@ -50,7 +50,10 @@ def strip(env: Env) -> Stripped:
     limits, feature_map = [], None
     for wrapper in reversed(wrappers):
         _refuse_unsteady(wrapper)
-        if feature_map is not None and wrapper.observation_space != wrapper.env.observation_space:
+        if feature_map is not None and (
+            isinstance(wrapper, gym.ObservationWrapper)
+            or wrapper.observation_space != wrapper.env.observation_space
+        ):
             raise WislstdError(
                 f"{type(wrapper).__name__} changes the features. Put the feature wrapper last."
             )

@@ -23,6 +23,9 @@ class _Streams:
 
     def __init__(self, observation_space: Space, action_space: Space, count: int) -> None:
         self._observation_space, self._action_space = observation_space, action_space
+        self._choices = None
+        if isinstance(action_space, spaces.Discrete):
+            self._choices = set(range(action_space.start, action_space.start + action_space.n))
         self._steps: list[dict[str, Array]] = []
         self._length = 0
         self._reached: Array = np.full((count, width(observation_space)), np.nan)
@@ -49,7 +52,7 @@ class _Streams:
         columns["truncated"] = (columns["truncated"] != 0) | (cut & ~terminated)
         for name in ("observation", "next_observation"):
             columns[name] = columns[name].astype(row_dtype(self._observation_space))
-        if isinstance(self._action_space, spaces.Discrete):
+        if self._choices is not None:
             columns["action"] = columns["action"][:, 0].astype(np.int64)
         return Transitions(**columns)
 
@@ -82,6 +85,11 @@ class _Streams:
         if not np.isfinite(np.concatenate(list(step.values()), axis=None)).all():
             name = next(name for name, column in step.items() if not np.isfinite(column).all())
             raise WislstdError(f"{name} is NaN or infinite.")
+
+        if self._choices is not None and not self._choices.issuperset(
+            step["action"][:, 0].tolist()
+        ):
+            raise WislstdError(f"The action {actions} is not in {self._action_space}.")
 
         follows = (rows == self._reached).all(axis=1)
         ended = (step["terminated"] != 0) | (step["truncated"] != 0)
@@ -134,7 +142,11 @@ class Recorder(_Streams):
 
 
 class VectorRecorder(_Streams):
-    """Records a Gymnasium vector environment, in any autoreset mode."""
+    """Records a Gymnasium vector environment, in any autoreset mode.
+
+    A reset by hand is seen as a jump in the observations. In NEXT_STEP mode, one that repeats an
+    episode's last observation is taken for the automatic reset, so use DISABLED to reset by hand.
+    """
 
     def __init__(self, envs: VectorEnv[Any, Any, Any]) -> None:
         if not isinstance(envs, VectorEnv):

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ..common.arrays import Array, FloatArray
-from ..experience import EnvSource
+from ..experience import ROUND_STEPS, EnvSource
 from ..experience.lockstep import Lockstep
 from ..policies import Policy, act, needs_masks
 
@@ -73,7 +73,7 @@ def _wave(source: EnvSource, actor: Actor, count: int, rng: np.random.Generator)
         seeds = rng.integers(2**63, size=len(envs)).tolist()
         batch = Lockstep.start(envs, seeds)
         first_rows, running = batch.rows, np.arange(len(envs))
-        while len(batch) and len(history) < source.episode_steps:
+        while len(batch) and len(history) < min(source.episode_steps, ROUND_STEPS):
             actions = actor(batch, rng)
             rewards, terminated, truncated = batch.step(actions)
             history.append((running, batch.rows, actions, rewards, terminated))
