@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from ..common.arrays import ActiveFeatures, FloatArray
 from ..common.errors import WislstdError
 from ..common.memory import require_memory
-from .rows import Rows, checked_rows, restored_rows
+from .rows import Rows, checked_rows, restored_rows, saved_rows
 
 BUFFER_ROWS = 512
 _BYTES_PER_FEATURE = 80  # About ten vectors of n floats are alive at once.
@@ -116,7 +116,7 @@ class StreamingEstimator(ABC):
         return {
             "estimator": self._identity(),
             "layout": self._layout and list(self._layout),
-            "waiting": list(Rows.join(self._waiting)) if self._waiting else None,
+            "waiting": saved_rows(self._waiting),
             "learned": self._save(),
         }
 
@@ -126,7 +126,7 @@ class StreamingEstimator(ABC):
             if state["estimator"] != self._identity():
                 raise ValueError(f"it is that of {state['estimator']!r}")
             layout = state["layout"] and (int(state["layout"][0]), int(state["layout"][1]))
-            waiting = [restored_rows(self.n_features, state["waiting"])] if state["waiting"] else []
+            waiting = restored_rows(state["waiting"], self.n_features)
             self._load(state["learned"])
         except (AttributeError, LookupError, TypeError, ValueError) as error:
             raise WislstdError(f"The state does not fit {self._identity()}: {error}") from error

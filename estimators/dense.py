@@ -7,9 +7,9 @@ import numpy as np
 
 from ..common.arrays import FloatArray
 from ..common.memory import require_memory
+from .direct import DirectSolver
 from .rows import Rows
 from .scan import forward_scan, scan
-from .solvers import DirectSolver
 from .sums import Sums, cuts
 from .terms import Terms
 

@@ -11,13 +11,13 @@ from ..common.arrays import FloatArray
 from ..common.errors import SolveError, WislstdError
 from .base import StreamingEstimator
 from .dense import DenseSums, require_dense
-from .matrix_free import MatrixFreeSums
-from .rows import Rows, restored_rows
-from .solvers import DirectSolver, Solver
-from .sums import Sums, cuts
+from .direct import DirectSolver
+from .rows import Rows, restored_rows, saved_rows
+from .solver import Solver
+from .sparse import SparseSums
+from .sums import MAX_DIRECT, Sums, cuts
 
-MAX_DENSE_BINARY = 4096
-_STORAGES = {kind.storage: kind for kind in (DenseSums, MatrixFreeSums)}
+_STORAGES = {kind.storage: kind for kind in (DenseSums, SparseSums)}
 _quiet = np.errstate(all="ignore")  # An overflow is reported once, by the solve.
 
 
@@ -37,7 +37,7 @@ class LSTD(StreamingEstimator):
         n_features: int,
         ridge: ArrayLike = 0.1,
         *,
-        storage: Literal["auto", "dense", "matrix-free"] = "auto",
+        storage: Literal["auto", "dense", "sparse"] = "auto",
     ) -> None:
         super().__init__(n_features)
         if storage not in ("auto", *_STORAGES):
@@ -75,14 +75,15 @@ class LSTD(StreamingEstimator):
     def solve_transposed(self, vector: ArrayLike, ridge: ArrayLike | None = None) -> FloatArray:
         """(A + diag(ridge))⁻ᵀ vector. For mean start features, φ·result is an occupancy weight."""
         ridge = self._ridge if ridge is None else self._vector(ridge, "ridge", low=0)
-        return self._ready_solver().solve(ridge, self._vector(vector, "vector"), transposed=True)
+        return self._ready_solver().solve(
+            ridge, self._vector(vector, "vector").copy(), transposed=True
+        )
 
     @_quiet
     def best_constant(self, unit: ArrayLike) -> float:
         """unitᵀ b / unitᵀ A unit: the fit of one constant, if φ·unit = 1 in every state."""
-        unit = self._vector(unit, "unit")
+        unit = self._vector(unit, "unit").copy()
         if (sums := self._total()) is not None:
-            # Where nothing is discounted and nothing ends, unitᵀ A unit is only rounding error.
             constant, mass = unit @ sums.vector, unit @ sums.times(unit)
             if np.isfinite(constant / mass) and np.isfinite(mass):
                 return float(constant / mass)
@@ -113,8 +114,8 @@ class LSTD(StreamingEstimator):
     def _adopt(self, layout: tuple[int, int]) -> None:
         sums = self._sums
         if sums is None:
-            large = self.n_features - layout[1] > MAX_DENSE_BINARY
-            kind = _STORAGES.get(self._storage, MatrixFreeSums if large else DenseSums)
+            large = self.n_features - layout[1] > MAX_DIRECT
+            kind = _STORAGES.get(self._storage, SparseSums if large else DenseSums)
             sums = kind(self.n_features, self._weighted)
         super()._adopt(layout)
         self._sums = sums
@@ -141,6 +142,7 @@ class LSTD(StreamingEstimator):
         if rows.size:
             self._held.append(Rows.join([rows]))
 
+    @_quiet
     def _total(self) -> Sums | None:
         """The sums as if the data ended here. Pending rows go into a copy, to leave no mark."""
         pending = self._held + self._waiting
@@ -165,23 +167,24 @@ class LSTD(StreamingEstimator):
         return {
             "storage": self._sums and self._sums.storage,
             "sums": self._sums and copy.deepcopy(self._sums.state()),
-            "held": list(Rows.join(self._held)) if self._held else None,
+            "held": saved_rows(self._held),
         }
 
     def _load(self, saved: Mapping[str, Any]) -> None:
         sums = saved["storage"] and _STORAGES[saved["storage"]](self.n_features, self._weighted)
         if sums:
             sums.restore(saved["sums"])
-        self._held = [restored_rows(self.n_features, saved["held"])] if saved["held"] else []
+        self._held = restored_rows(saved["held"], self.n_features)
         self._sums = sums
         self._forget()
 
     def _vector(self, values: ArrayLike, name: str, low: float = -np.inf) -> FloatArray:
         try:
-            vector = np.full(self.n_features, values, np.float64)
+            given = np.array(values, np.float64)
+            vector = np.broadcast_to(given, self.n_features)
         except (TypeError, ValueError):
             raise WislstdError(f"{name} must be one number, or {self.n_features}.") from None
-        if not (np.isfinite(vector) & (vector >= low)).all():
+        if not (np.isfinite(given) & (given >= low)).all():
             raise WislstdError(f"{name} must be finite{' and 0 or more' if low == 0 else ''}.")
         return vector
 

@@ -50,6 +50,12 @@ class Rows(NamedTuple):
         return Rows._make(field[rows] for field in self)
 
     @staticmethod
+    def none() -> "Rows":
+        """No rows at all."""
+        indices, dense = np.empty((0, 0), np.uint32), np.empty((0, 0))
+        return Rows(indices, indices, dense, dense, np.empty((0, 4)))
+
+    @staticmethod
     def join(parts: Sequence["Rows"]) -> "Rows":
         """Consecutive rows as one fresh copy."""
         return Rows._make(np.concatenate(field) for field in zip(*parts, strict=True))
@@ -76,13 +82,24 @@ def checked_rows(
     return Rows(indices, next_indices, dense, next_dense, table)
 
 
-def restored_rows(n_features: int, fields: Sequence[Array]) -> Rows:
-    """Check saved rows as new ones are checked, since the kernels trust their indices."""
-    indices, next_indices, dense, next_dense, table = fields
-    n_binary = n_features - dense.shape[1]
-    phi = ActiveFeatures(indices, n_binary, dense)
-    phi_next = ActiveFeatures(next_indices, n_binary, next_dense)
-    return Rows.join([checked_rows(n_features, phi, phi_next, list(table.T), single=False)])
+def saved_rows(parts: Sequence[Rows]) -> list[Array] | None:
+    """Consecutive rows as arrays for an archive."""
+    return list(Rows.join(parts)) if parts else None
+
+
+def restored_rows(fields: Sequence[Array] | None, n_features: int, columns: int = 6) -> list[Rows]:
+    """The inverse of `saved_rows`. The kernels trust shapes and indices, so those are checked."""
+    if not fields:
+        return []
+    rows = Rows.join([Rows(*fields)])
+    size, (active, dense) = rows.size, rows.layout
+    shapes = [(size, width) for width in (active, active, dense, dense, columns)]
+    top = n_features - dense
+    if [field.shape for field in rows] != shapes or top < 0:
+        raise ValueError("its rows have the wrong shape")
+    if not all(((side >= 0) & (side < top)).all() for side in rows[:2]):
+        raise ValueError("its rows have indices out of range")
+    return [rows]
 
 
 def _split(phi: Any, n_features: int, single: bool) -> tuple[IntArray, FloatArray]:

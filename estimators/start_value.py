@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from ..common.arrays import FloatArray, IntArray
 from ..common.errors import SolveError, WislstdError
-from .rows import Rows, checked_rows, restored_rows
+from .rows import Rows, checked_rows, restored_rows, saved_rows
 from .scan import forward_scan
 
 _GAIN, _LOSS, _WEIGHT, _FINAL_WEIGHT = range(4)
@@ -66,7 +66,7 @@ class StartValueEstimator(ABC):
     def state(self) -> dict[str, Any]:
         """A copy of all that was learned, as arrays and JSON values."""
         return {
-            "held": list(Rows.join(self._held)) if self._held else None,
+            "held": saved_rows(self._held),
             "episodes": self._episodes,
             "start_values": self._start_values,
             "logs": self._logs.copy(),
@@ -74,7 +74,7 @@ class StartValueEstimator(ABC):
 
     def restore(self, state: Mapping[str, Any]) -> None:
         """Continue exactly where `state` was taken."""
-        self._held = [restored_rows(1, state["held"])] if state["held"] else []
+        self._held = restored_rows(state["held"], 1)
         self._episodes, self._start_values = state["episodes"], state["start_values"]
         self._logs = np.array(state["logs"], float)
 

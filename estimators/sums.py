@@ -10,8 +10,11 @@ import numpy as np
 from ..common.arrays import FloatArray, IntArray
 from .rows import Rows
 from .scan import coefficients, scan
-from .solvers import Solver
+from .solver import Solver
 from .terms import Terms
+
+MAX_DIRECT = 4096
+"""The most binary features for which A is kept, or solved, as a dense array by default."""
 
 
 def cuts(rows: Rows) -> IntArray:
@@ -66,5 +69,5 @@ class Sums(ABC):
         if not self.weighted:
             weight = np.ones(rows.size)
         terms = Terms.of(rows, self.n_features, weight, trace, bootstrap, interest)
-        self.vector += terms.combine(interest * returns)
+        terms.combine(interest * returns, out=self.vector)
         return terms, trace, returns

@@ -3,7 +3,7 @@
 With δ = R + γ′ φ′·θ − φ·θ and e = ρ (γλ e + m φ), as in Sutton and Barto (2018), chapter 12:
 
     TD    m = i                 θ += α δ e
-    GTD   m = i                 θ += α (δ e − γ′(1 − λ′)(e·v) φ′),  v += α (δ e − i (φ·v) φ)
+    GTD   m = i                 θ += α (δ e − γ′(1 − λ′)(e·v) φ′),  v += β (δ e − i (φ·v) φ)
     ETD   m = λ i + (1 − λ) F   θ += α δ e,  with F = i + γ ρ_{k−1} F_{k−1}
 
 Unlike there, α is `step_size` over the running mean of m ‖φ‖², so it suits features of any scale.
@@ -11,7 +11,7 @@ Unlike there, α is `step_size` over the running mean of m ‖φ‖², so it sui
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -48,9 +48,9 @@ class _Running:
 class TD(StreamingEstimator):
     """Off-policy TD(λ) with per-decision ratios. It may diverge; `weights` then says so."""
 
-    _gradient: ClassVar[bool] = False
+    _correction = 0.0  # β / α
 
-    def __init__(self, n_features: int, step_size: float = 0.03) -> None:
+    def __init__(self, n_features: int, step_size: float = 0.05) -> None:
         super().__init__(n_features)
         if not 0 < step_size < np.inf:
             raise WislstdError(f"step_size must be above 0 and finite, not {step_size}.")
@@ -85,7 +85,7 @@ class TD(StreamingEstimator):
         decay = np.append(running.decay, gamma_next * lambda_next)
         columns = reward, rho, gamma_next, lambda_next, interest, emphasis, decay[:-1], alpha
         table = np.stack([*columns, _FADED * mass / steps], axis=1)
-        self._support = _descend(*rows[:4], table, self._vectors, self._support, self._gradient)
+        self._support = _descend(*rows[:4], table, self._vectors, self._support, self._correction)
         running.steps, running.decay = float(steps[-1]), float(decay[-1])
         running.emphasis, running.energy = float(mass[-1]), float(energy[-1])
         running.largest_reward = float(np.abs(reward).max(initial=running.largest_reward))
@@ -109,15 +109,19 @@ class TD(StreamingEstimator):
 
 
 class GTD(TD):
-    """GTD(λ) (Maei, 2011), with one step size for both sets of weights."""
+    """GTD(λ) (Maei, 2011). `correction` is β / α: higher is slower to learn, and safer."""
 
-    _gradient = True
+    def __init__(self, n_features: int, step_size: float = 0.05, correction: float = 0.1) -> None:
+        super().__init__(n_features, step_size)
+        if not 0 < correction < np.inf:
+            raise WislstdError(f"correction must be above 0 and finite, not {correction}.")
+        self._correction = float(correction)
 
 
 class ETD(TD):
     """Emphatic TD(λ) (Sutton, Mahmood and White, 2016)."""
 
-    def __init__(self, n_features: int, step_size: float = 0.003) -> None:
+    def __init__(self, n_features: int, step_size: float = 0.005) -> None:
         super().__init__(n_features, step_size)
 
     def _emphasis(self, rows: Rows) -> FloatArray:
@@ -142,7 +146,7 @@ def _descend(
     table: FloatArray,
     vectors: FloatArray,
     support: IntArray,
-    gradient: bool,
+    correction: float,
 ) -> IntArray:
     """Update θ, e and v in place, row by row, and return the new support of e."""
     theta, e, v = vectors[0], vectors[1], vectors[2]
@@ -169,13 +173,13 @@ def _descend(
         _add(e, rho * emphasis, *here)
         trace = (live[:count], e[split:])
         step = alpha * (reward + gamma_next * _dot(theta, *after) - _dot(theta, *here))
-        if gradient:
+        if correction:
             overlap = _dot(v, live[:0], e[split:])
             for feature in live[:count]:
                 overlap += e[feature] * v[feature]
             _add(theta, -alpha * gamma_next * (1 - lambda_next) * overlap, *after)
-            _add(v, -alpha * interest * _dot(v, *here), *here)
-            _add_trace(v, step, e, *trace)
+            _add(v, -correction * alpha * interest * _dot(v, *here), *here)
+            _add_trace(v, correction * step, e, *trace)
         _add_trace(theta, step, e, *trace)
     return live[:count].copy()
 

@@ -1,5 +1,8 @@
 """The share that a block of rows has in A: Φᵀ diag(i) (diag(w) Φ − H), in factored form."""
 
+import itertools
+from collections.abc import Iterator
+
 import numpy as np
 from scipy import sparse
 
@@ -30,15 +33,28 @@ class Terms:
         """The rows that contribute."""
         return np.flatnonzero(self.rows.table[:, 0])
 
-    def combine(self, values: FloatArray, *, following: bool = False) -> FloatArray:
-        """Φᵀ values, or the same with the following states' features."""
-        rows, out = self.rows, np.zeros(self.n_features)
-        kernels.spread(
-            rows.next_indices if following else rows.indices, np.ascontiguousarray(values), out
-        )
+    def split(self, size: int) -> Iterator["Terms"]:
+        """Parts of about `size` rows that add up to the whole."""
+        ends = np.flatnonzero(self.rows.table[:, 1] == 0) + 1
+        stops = ends[np.diff(ends // size, append=-1) != 0]
+        for start, stop in itertools.pairwise([0, *stops]):
+            yield Terms(self.rows.take(slice(start, stop)), self.n_features)
+
+    def combine(
+        self, values: FloatArray, *, following: bool = False, out: FloatArray | None = None
+    ) -> FloatArray:
+        """Φᵀ values, or the same with the following states' features, added to `out`."""
+        rows, out = self.rows, np.zeros(self.n_features) if out is None else out
+        indices = rows.next_indices if following else rows.indices
+        kernels.spread(indices, np.ascontiguousarray(values), out)
         if rows.dense.size:
-            out[self.n_binary :] = values @ (rows.next_dense if following else rows.dense)
+            out[self.n_binary :] += values @ (rows.next_dense if following else rows.dense)
         return out
+
+    def gram_diagonal(self) -> FloatArray:
+        """Σ_k i_k w_k φ_k², the scale of each of A's rows."""
+        rows, (w, _, _, interest) = self.rows, self.rows.table.T
+        return Terms(rows._replace(dense=rows.dense**2), self.n_features).combine(interest * w)
 
     def times(self, vector: FloatArray) -> FloatArray:
         """A x, by two gathers, a scan over numbers and a scatter."""
@@ -67,6 +83,11 @@ class Terms:
             matrix[:split, split:] += self._binary(rows.indices[live]).T @ right
             backward = sparse.csr_array(differences, shape=(rows.size, split))
             matrix[split:, :split] += (backward.T @ rows.dense[::-1]).T
+
+    def to_sparse(self) -> "sparse.csr_array[np.float64]":
+        """A, where all features are binary."""
+        backward = sparse.csr_array(self._differences(), shape=(self.rows.size, self.n_binary))
+        return self._binary(self.rows.indices[::-1]).T.tocsr() @ backward
 
     def _differences(self) -> tuple[FloatArray, IntArray, IntArray]:
         rows = self.rows

@@ -1,0 +1,62 @@
+"""The solve for more features in use than can be factored: preconditioned BiCGSTAB."""
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.linalg import LinearOperator, bicgstab
+
+from ..common.arrays import FloatArray, IntArray
+from ..common.errors import SolveError
+from .solver import OVERFLOWED, Solver
+from .terms import Terms
+
+TOLERANCES = (1e-10, 1e-12, 1e-14)
+"""Relative residuals to aim for, in turn, until every equation holds to `ACCURACY`."""
+ACCURACY = 1e-8
+MAX_ITERATIONS = 10_000
+
+
+class IterativeSolver(Solver):
+    """A = formed + terms. Each solve starts from the last solution on the same data."""
+
+    def __init__(self, used: IntArray, terms: Terms, formed: "csr_array[np.float64]") -> None:
+        self.used, self._terms, self._formed = used, terms, formed
+        self._mass = terms.gram_diagonal() + np.abs(formed.diagonal())
+        self._starts: dict[bool, FloatArray] = {}
+
+    def _solve(self, ridge: FloatArray, right: FloatArray, transposed: bool) -> FloatArray:
+        if not ridge.all():  # Iteration can settle on a singular system without noticing.
+            raise SolveError(f"{len(ridge):,} features in use need a ridge above 0.")
+        if not np.isfinite(mass := self._mass + ridge).all():
+            raise SolveError(OVERFLOWED)
+        if not (scale := np.abs(right).max()):
+            return right
+        right = right / scale  # SciPy's test for a breakdown is absolute.
+        kept = self._terms.transposed_times if transposed else self._terms.times
+        formed = self._formed.T if transposed else self._formed
+
+        def times(x: FloatArray) -> FloatArray:
+            product = kept(x)
+            product += ridge * x
+            return product + formed @ x if formed.nnz else product
+
+        # Tilings are redundant, so A has directions that only the ridge holds. Dividing by the
+        # whole diagonal makes those tiny; its square root balances them against the busy tiles.
+        inverse, shape = np.sqrt(1 / mass), (len(ridge), len(ridge))
+        solution = self._starts.get(transposed, np.zeros(len(ridge))) / scale
+        for tolerance in TOLERANCES:
+            solution, status = bicgstab(
+                LinearOperator(shape, times, dtype=float),
+                right,
+                solution,
+                rtol=tolerance,
+                maxiter=MAX_ITERATIONS,
+                M=LinearOperator(shape, lambda x: inverse * x, dtype=float),
+            )
+            if status > 0 or not np.isfinite(solution).all():
+                break
+            # Rows with huge weights dominate a norm, so each equation is checked at its own scale.
+            errors = np.abs(right - times(solution)) / mass
+            if status == 0 and errors.max() <= ACCURACY * np.abs(solution).max():
+                self._starts[transposed] = solution = scale * solution
+                return np.asarray(solution)
+        raise SolveError("The solve did not converge. Raise the ridge, or lower λ.")
