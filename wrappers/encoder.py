@@ -55,7 +55,10 @@ class Encoder:
         if not isinstance(features, ActiveFeatures):
             return features.astype(np.float32)
         encoded = np.zeros((len(rows), self.feature_map.n_features), np.float32)
-        encoded[np.arange(len(rows))[:, None], features.indices] = 1
+        if len(rows) == 1:  # The general indexing would cost more than the tile coding itself.
+            encoded.put(features.indices, 1)
+        else:
+            encoded[np.arange(len(rows))[:, None], features.indices] = 1
         if features.dense is not None:
             encoded[:, features.n_binary :] = features.dense
         return encoded
