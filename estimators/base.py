@@ -12,8 +12,8 @@ from ..common.errors import WislstdError
 from ..common.memory import require_memory
 from .rows import Rows, checked_rows, restored_rows, saved_rows
 
-BUFFER_ROWS = 512
-_BYTES_PER_FEATURE = 80  # About ten vectors of n floats are alive at once.
+BUFFER_ROWS = 256
+_BYTES_PER_FEATURE = 48  # About six vectors of n floats are alive at once.
 
 
 class Estimator(Protocol):
@@ -57,11 +57,12 @@ class StreamingEstimator(ABC):
     def __init__(self, n_features: int) -> None:
         if not isinstance(n_features, Integral) or n_features < 1:
             raise WislstdError(f"n_features must be a positive integer, not {n_features!r}.")
-        self.n_features = n = int(n_features)
-        require_memory(_BYTES_PER_FEATURE * n, f"{n:,} features", "Use fewer features.")
+        self.n_features: int = int(n_features)
+        needed = _BYTES_PER_FEATURE * self.n_features
+        require_memory(needed, f"{n_features:,} features", "Use fewer features.")
         self._layout: tuple[int, int] | None = None
         self._waiting: list[Rows] = []
-        self._n_waiting = 0
+        self._n_waiting: int = 0
 
     def update(
         self,
@@ -148,12 +149,12 @@ class StreamingEstimator(ABC):
     def _receive(self, rows: Rows) -> None:
         if rows.layout != self._layout:
             self._adopt(rows.layout)
-        if rows.size >= BUFFER_ROWS:
+        if (size := rows.size) >= BUFFER_ROWS:
             self._flush()
             self._learn(rows)
             return
         self._waiting.append(rows)
-        self._n_waiting += rows.size
+        self._n_waiting += size
         if self._n_waiting >= BUFFER_ROWS:
             self._flush()
 

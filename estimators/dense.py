@@ -1,7 +1,7 @@
 """A and b as arrays: memory n², however many rows come, and a direct solve."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -52,9 +52,9 @@ class DenseSums(Sums):
             self._add_block(rows.take(slice(start, stop)))
             start = stop
 
-    def merge(self, other: "DenseSums") -> None:
+    def merge(self, other: Self) -> None:
+        super().merge(other)
         self.matrix += other.matrix
-        self.vector += other.vector
 
     def times(self, vector: FloatArray) -> FloatArray:
         return self.matrix @ vector
@@ -65,11 +65,11 @@ class DenseSums(Sums):
         return DirectSolver(used, self.matrix if whole else self.matrix[np.ix_(used, used)])
 
     def state(self) -> dict[str, Any]:
-        return {"vector": self.vector, "matrix": self.matrix, "carry": self.carry}
+        return super().state() | {"matrix": self.matrix, "carry": self.carry}
 
     def restore(self, state: Mapping[str, Any]) -> None:
         n = self.n_features
-        self.vector = np.array(state["vector"], float).reshape(n)
+        super().restore(state)
         self.matrix = np.array(state["matrix"], float, order="C").reshape(n, n)
         if state["carry"]:
             parts = zip(state["carry"], [(n,), (n,), (n, n)], strict=True)

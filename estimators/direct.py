@@ -25,7 +25,7 @@ class Factors:
             raise SolveError(SINGULAR)
         scaled *= self._rows[:, None]
         scaled *= self._columns
-        norm = lapack.dlange("1", scaled)
+        norm = lapack.dlange("1", scaled)  # type: ignore[call-arg]
         self._lu, self._pivots, zero_pivot = lapack.dgetrf(scaled, overwrite_a=True)
         if zero_pivot or not (inverse := lapack.dgecon(self._lu, norm)[0]) > 1 / MAX_CONDITION:
             raise SolveError(SINGULAR)

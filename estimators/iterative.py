@@ -28,35 +28,33 @@ class IterativeSolver(Solver):
             raise SolveError(f"{len(ridge):,} features in use need a ridge above 0.")
         if not np.isfinite(mass := self._mass + ridge).all():
             raise SolveError(OVERFLOWED)
-        if not (scale := np.abs(right).max()):
+        if not right.any():
             return right
-        right = right / scale  # SciPy's test for a breakdown is absolute.
+        # Tilings are redundant, so A has directions that only the ridge holds. Dividing by the
+        # whole diagonal makes those tiny; its square root balances them against the busy tiles.
+        inverse = mass**-0.5
+        scale = np.abs(inverse * right).max()  # SciPy's test for a breakdown is absolute.
+        right = inverse * right / scale
         kept = self._terms.transposed_times if transposed else self._terms.times
         formed = self._formed.T if transposed else self._formed
 
         def times(x: FloatArray) -> FloatArray:
             product = kept(x)
             product += ridge * x
-            return product + formed @ x if formed.nnz else product
+            if formed.nnz:
+                product += formed @ x
+            product *= inverse
+            return product
 
-        # Tilings are redundant, so A has directions that only the ridge holds. Dividing by the
-        # whole diagonal makes those tiny; its square root balances them against the busy tiles.
-        inverse, shape = np.sqrt(1 / mass), (len(ridge), len(ridge))
-        solution = self._starts.get(transposed, np.zeros(len(ridge))) / scale
+        operator = LinearOperator((len(ridge), len(ridge)), times, dtype=float)
+        x = self._starts.get(transposed, np.zeros(len(ridge))) / scale
         for tolerance in TOLERANCES:
-            solution, status = bicgstab(
-                LinearOperator(shape, times, dtype=float),
-                right,
-                solution,
-                rtol=tolerance,
-                maxiter=MAX_ITERATIONS,
-                M=LinearOperator(shape, lambda x: inverse * x, dtype=float),
-            )
-            if status > 0 or not np.isfinite(solution).all():
+            x, status = bicgstab(operator, right, x, rtol=tolerance, maxiter=MAX_ITERATIONS)
+            if status > 0 or not np.isfinite(x).all():
                 break
             # Rows with huge weights dominate a norm, so each equation is checked at its own scale.
-            errors = np.abs(right - times(solution)) / mass
-            if status == 0 and errors.max() <= ACCURACY * np.abs(solution).max():
-                self._starts[transposed] = solution = scale * solution
-                return np.asarray(solution)
+            errors = inverse * np.abs(right - times(x))
+            if status == 0 and errors.max() <= ACCURACY * np.abs(x).max():
+                self._starts[transposed] = x * scale
+                return self._starts[transposed]
         raise SolveError("The solve did not converge. Raise the ridge, or lower λ.")

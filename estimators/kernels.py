@@ -31,18 +31,36 @@ def spread(indices: IntArray, values: FloatArray, out: FloatArray) -> None:
 
 
 @compiled
-def dense_differences(phi: FloatArray, phi_next: FloatArray, table: FloatArray) -> FloatArray:
-    """The rows i_k (w_k φ_k − h_k) that have w_k ≠ 0. `table` holds w, c, d and i."""
-    row = np.count_nonzero(table[:, 0])
-    out, h = np.empty((row, phi.shape[1])), np.zeros(phi.shape[1])
-    for k in range(len(phi) - 1, -1, -1):
+def spread_rows(indices: IntArray, values: FloatArray, out: FloatArray) -> None:
+    """The same for values of shape (T, m), added to the last m columns of `out`."""
+    for k in range(len(indices)):
+        for feature in indices[k]:
+            target = out[feature, out.shape[1] - values.shape[1] :]
+            for j in range(len(target)):
+                target[j] += values[k, j]
+
+
+@compiled
+def dense_differences(
+    phi: FloatArray,
+    phi_next: FloatArray,
+    table: FloatArray,
+    panel: IntArray,
+    h: FloatArray,
+    out: FloatArray,
+) -> None:
+    """Fill `out` with i_k (w_k φ_k − h_k) for k in `panel`.
+
+    `table` holds w, c, d and i, and `h` carries the scan from one panel to the one before it.
+    """
+    for row in range(len(panel) - 1, -1, -1):
+        k = panel[row]
         w, c, d, interest = table[k, 0], table[k, 1], table[k, 2], table[k, 3]
-        if w != 0:
-            row -= 1
-            for j in range(len(h)):
-                h[j] = d * phi_next[k, j] + c * h[j]
-                out[row, j] = interest * (w * phi[k, j] - h[j])
-    return out
+        here, after, target = phi[k], phi_next[k], out[row]
+        for j in range(len(h)):
+            h[j] = d * after[j] + c * h[j]
+        for j in range(len(h)):
+            target[j] = interest * (w * here[j] - h[j])
 
 
 @compiled

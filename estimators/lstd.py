@@ -18,6 +18,7 @@ from .sparse import SparseSums
 from .sums import MAX_DIRECT, Sums, cuts
 
 _STORAGES = {kind.storage: kind for kind in (DenseSums, SparseSums)}
+_ROUNDING = 1e-12
 _quiet = np.errstate(all="ignore")  # An overflow is reported once, by the solve.
 
 
@@ -31,6 +32,9 @@ class LSTD(StreamingEstimator):
     """
 
     _weighted: ClassVar[bool]
+    _closed: Sums | None
+    _solver: Solver | None
+    _weights: FloatArray | None
 
     def __init__(
         self,
@@ -84,10 +88,13 @@ class LSTD(StreamingEstimator):
         """unitᵀ b / unitᵀ A unit: the fit of one constant, if φ·unit = 1 in every state."""
         unit = self._vector(unit, "unit").copy()
         if (sums := self._total()) is not None:
-            constant, mass = unit @ sums.vector, unit @ sums.times(unit)
-            if np.isfinite(constant / mass) and np.isfinite(mass):
-                return float(constant / mass)
-        raise SolveError("No constant fits: the importance weights are all 0, or overflowed.")
+            total, mass = unit @ sums.vector, unit @ sums.times(unit)
+            if np.isfinite(total + mass) and abs(mass) > _ROUNDING * sums.weight:
+                return float(total / mass)
+        raise SolveError(
+            "No constant fits: the importance weights are all 0 or overflowed, or γ = 1 and no "
+            "episode terminates."
+        )
 
     @_quiet
     def merge(self, other: Self) -> None:
@@ -107,9 +114,7 @@ class LSTD(StreamingEstimator):
         return self.__dict__ | {"_closed": None, "_solver": None, "_weights": None}
 
     def _forget(self) -> None:
-        self._closed: Sums | None = None
-        self._solver: Solver | None = None
-        self._weights: FloatArray | None = None
+        self._closed = self._solver = self._weights = None
 
     def _adopt(self, layout: tuple[int, int]) -> None:
         sums = self._sums

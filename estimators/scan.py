@@ -13,11 +13,14 @@ from numpy.typing import ArrayLike
 
 from ..common.arrays import FloatArray
 from ..common.compiled import compiled
+from ..common.errors import WislstdError
 
 
 def scan(trace: FloatArray, terms: FloatArray) -> FloatArray:
     """s_k = terms_k + trace_k s_{k+1}, with s = 0 past the end. `terms` is (T,) or (T, K)."""
     sums = np.array(terms, np.float64, order="C")
+    if len(trace) != len(sums):
+        raise WislstdError(f"Expected arrays of one length, not {len(trace)} and {len(sums)}.")
     _scan_in_place(np.ascontiguousarray(trace), sums[:, None] if sums.ndim == 1 else sums)
     return sums
 

@@ -42,12 +42,12 @@ class SparseSums(Sums):
         self._keep(terms.rows.take(terms.live))
         self._compact()
 
-    def merge(self, other: "SparseSums") -> None:
+    def merge(self, other: Self) -> None:
+        super().merge(other)
         for block in list(other.blocks):
             self._keep(block)
         if other.formed is not None:
             self._form(other.formed)
-        self.vector += other.vector
         self._seen |= other._seen
         self._compact()
 
@@ -71,8 +71,7 @@ class SparseSums(Sums):
 
     def state(self) -> dict[str, Any]:
         formed = self.formed
-        return {
-            "vector": self.vector,
+        return super().state() | {
             "seen": self._seen,
             "rows": saved_rows(self.blocks),
             "formed": None if formed is None else [formed.data, formed.indices, formed.indptr],
@@ -80,7 +79,7 @@ class SparseSums(Sums):
 
     def restore(self, state: Mapping[str, Any]) -> None:
         n = self.n_features
-        self.vector = np.array(state["vector"], float).reshape(n)
+        super().restore(state)
         self._seen = np.array(state["seen"], bool).reshape(n)
         for block in restored_rows(state["rows"], n, columns=4):
             self._keep(block)

@@ -102,7 +102,7 @@ class StartValueEstimator(ABC):
         outputs = self._outputs(discount * (reward + gamma_next * next_values - values), continues)
         longer = max(0, step.max() + 1 - self._logs.shape[1])
         self._logs = np.pad(self._logs, [(0, 0), (0, longer)], constant_values=-np.inf)
-        factors = np.maximum(outputs, 0), np.maximum(-outputs, 0), 1.0, 1 - continues
+        factors = np.maximum(outputs, 0), np.maximum(-outputs, 0), np.ones(1), 1 - continues
         for logs, factor in zip(self._logs, factors, strict=True):
             np.logaddexp.at(logs, step, log_weight + np.log(factor))
         self._episodes += int(first.sum())

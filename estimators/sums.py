@@ -33,14 +33,12 @@ class Sums(ABC):
     def __init__(self, n_features: int, weighted: bool) -> None:
         self.n_features, self.weighted = n_features, weighted
         self.vector = np.zeros(n_features)
+        self.weight = 0.0
+        """Σ i w, the scale of A."""
 
     @abstractmethod
     def add(self, rows: Rows) -> None:
         """Add the next rows, which end on a cut unless `max_held` was passed."""
-
-    @abstractmethod
-    def merge(self, other: Self) -> None:
-        """Add the sums of other episodes."""
 
     @abstractmethod
     def times(self, vector: FloatArray) -> FloatArray:
@@ -50,13 +48,19 @@ class Sums(ABC):
     def solver(self) -> Solver:
         """A solver that is valid until the sums next change."""
 
-    @abstractmethod
+    def merge(self, other: Self) -> None:
+        """Add the sums of other episodes."""
+        self.vector += other.vector
+        self.weight += other.weight
+
     def state(self) -> dict[str, Any]:
         """The arrays that hold the sums, not copied."""
+        return {"vector": self.vector, "weight": np.array(self.weight)}
 
-    @abstractmethod
     def restore(self, state: Mapping[str, Any]) -> None:
         """Fill new sums from `state`."""
+        self.vector = np.array(state["vector"], float).reshape(self.n_features)
+        self.weight = float(state["weight"])
 
     def copy(self) -> Self:
         return copy.deepcopy(self)
@@ -70,4 +74,5 @@ class Sums(ABC):
             weight = np.ones(rows.size)
         terms = Terms.of(rows, self.n_features, weight, trace, bootstrap, interest)
         terms.combine(interest * returns, out=self.vector)
+        self.weight += float(interest @ weight)
         return terms, trace, returns

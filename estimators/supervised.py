@@ -62,4 +62,4 @@ def _mean(model: LeastSquares, outputs: ArrayLike, rho: ArrayLike) -> float:
 def _width(phi: ArrayLike | ActiveFeatures) -> int:
     if isinstance(phi, ActiveFeatures):
         return phi.n_binary + (0 if phi.dense is None else phi.dense.shape[-1])
-    return np.atleast_1d(phi).shape[-1]
+    return int(np.atleast_1d(phi).shape[-1])

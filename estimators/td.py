@@ -109,9 +109,9 @@ class TD(StreamingEstimator):
 
 
 class GTD(TD):
-    """GTD(λ) (Maei, 2011). `correction` is β / α: higher is slower to learn, and safer."""
+    """GTD(λ) (Maei, 2011). `correction` is β / α: a low one learns faster, and may diverge."""
 
-    def __init__(self, n_features: int, step_size: float = 0.05, correction: float = 0.1) -> None:
+    def __init__(self, n_features: int, step_size: float = 0.03, correction: float = 1.0) -> None:
         super().__init__(n_features, step_size)
         if not 0 < correction < np.inf:
             raise WislstdError(f"correction must be above 0 and finite, not {correction}.")

@@ -11,6 +11,8 @@ from . import kernels
 from .rows import Rows
 from .scan import forward_scan, scan
 
+_PANEL_ROWS = 256
+
 
 class Terms:
     """Rows whose table holds the scan's w, c and d and the interest i, over n features."""
@@ -71,34 +73,41 @@ class Terms:
 
     def add_to(self, matrix: FloatArray) -> None:
         """matrix += A, with a scatter for binary features and BLAS for dense ones."""
-        rows, split, live = self.rows, self.n_binary, self.live
+        rows, split = self.rows, self.n_binary
         if rows.indices.size:
             differences = self._differences()
             kernels.scatter(rows.indices, *differences, matrix)
-        if rows.dense.size:
-            left = rows.dense if len(live) == rows.size else rows.dense[live]
-            right = kernels.dense_differences(rows.dense, rows.next_dense, rows.table)
+            if rows.dense.size:
+                backward = sparse.csr_array(differences, shape=(rows.size, split))
+                matrix[split:, :split] += np.asarray(backward.T @ rows.dense[::-1]).T
+        for panel, left, right in self._panels() if rows.dense.size else ():
             matrix[split:, split:] += left.T @ right
-        if rows.indices.size and rows.dense.size:
-            matrix[:split, split:] += self._binary(rows.indices[live]).T @ right
-            backward = sparse.csr_array(differences, shape=(rows.size, split))
-            matrix[split:, :split] += (backward.T @ rows.dense[::-1]).T
+            if split:
+                kernels.spread_rows(rows.indices[panel], right, matrix)
 
     def to_sparse(self) -> "sparse.csr_array[np.float64]":
         """A, where all features are binary."""
-        backward = sparse.csr_array(self._differences(), shape=(self.rows.size, self.n_binary))
-        return self._binary(self.rows.indices[::-1]).T.tocsr() @ backward
+        indices, shape = self.rows.indices[::-1], (self.rows.size, self.n_binary)
+        starts = np.arange(len(indices) + 1) * indices.shape[1]
+        phi = sparse.csr_array((np.ones(indices.size), indices.ravel(), starts), shape=shape)
+        return sparse.csr_array(phi.T.tocsr() @ sparse.csr_array(self._differences(), shape=shape))
+
+    def _panels(self) -> Iterator[tuple[IntArray, FloatArray, FloatArray]]:
+        """Live rows with both of their dense factors, in panels that stay in cache."""
+        (_, _, phi, phi_next, table), live, width = self.rows, self.live, self.rows.layout[1]
+        size = max(_PANEL_ROWS, width)
+        h, buffer = np.zeros(width), np.empty((min(size, len(live)), width))
+        for start in reversed(range(0, len(live), size)):
+            panel = live[start : start + size]
+            kernels.dense_differences(phi, phi_next, table, panel, h, buffer)
+            span = phi[panel[0] : panel[-1] + 1]
+            yield panel, span if len(span) == len(panel) else phi[panel], buffer[: len(panel)]
 
     def _differences(self) -> tuple[FloatArray, IntArray, IntArray]:
         rows = self.rows
         return kernels.sparse_differences(
             rows.indices, rows.next_indices, rows.table, self.n_binary
         )
-
-    def _binary(self, indices: IntArray) -> "sparse.csr_array[np.float64]":
-        starts = np.arange(len(indices) + 1) * indices.shape[1]
-        parts = np.ones(indices.size), indices.ravel(), starts
-        return sparse.csr_array(parts, shape=(len(indices), self.n_binary))
 
     def _values(self, indices: IntArray, dense: FloatArray, vector: FloatArray) -> FloatArray:
         values = kernels.gather(indices, vector)

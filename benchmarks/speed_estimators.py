@@ -1,0 +1,117 @@
+"""The estimators' speed against the bare matrix product and the paper's recursion."""
+
+import tracemalloc
+from collections.abc import Iterator
+from functools import partial
+
+import gymnasium as gym
+import numpy as np
+from recursion import compiled_recursion, recursion
+from timing import Row, best_time
+
+from wislstd.estimators import WISLSTD
+from wislstd.features import FourierBasis, TileCoding, data_ranges
+
+STEPS, EPSILON, GAMMA, LAMBDA = 100_000, 0.3, 0.99, 0.75
+NUMPY, COMPILED = "the NumPy recursion", "the compiled recursion"
+
+
+def experience(env_id):
+    """Push along the last velocity, which solves both tasks, with some uniform actions."""
+    env, rng, steps = gym.make(env_id), np.random.default_rng(0), []
+    observation, _ = env.reset(seed=0)
+    for _ in range(STEPS):
+        greedy = 2 * int(observation[-1] > 0)
+        action = rng.integers(3) if rng.random() < EPSILON else greedy
+        following, reward, terminated, truncated, _ = env.step(action)
+        rho, last = (action == greedy) / (1 - EPSILON * 2 / 3), terminated or truncated
+        steps.append((observation, reward, following, rho, GAMMA * (not terminated), LAMBDA, last))
+        observation = env.reset()[0] if last else following
+    return [np.array(column) for column in zip(*steps, strict=True)]
+
+
+def featured(features, data, size):
+    observation, reward, following, *rest = (column[:size] for column in data)
+    return [features(observation), reward, features(following), *rest]
+
+
+def batch_time(n, data):
+    """Seconds a row. The last row ends its episode, so that none is held back."""
+    data[-1] = np.append(data[-1][:-1], True)
+    return best_time(partial(WISLSTD(n).update_batch, *data), repeats=3) / len(data[1])
+
+
+def recursion_time(function, data, size):
+    """Seconds a row, less the time that it takes to set up the matrices."""
+    data = [column[: 2 * size] for column in data]
+    data = [column.toarray() if hasattr(column, "toarray") else column for column in data]
+    half = [column[:size] for column in data]
+    return (best_time(partial(function, *data), 3) - best_time(partial(function, *half), 3)) / size
+
+
+def dense_rows(car):
+    for n, speed_up in ((256, 6), (1024, 10), (2048, None)):
+        size, work = 2**23 // n, f"`update_batch`, dense, n = {n:,}"
+        data = featured(FourierBasis(*data_ranges(car[0]), max_features=n), car, size)
+        ours = batch_time(n, data)
+        bare = best_time(partial(np.matmul, data[0].T, data[2]), 3) / size
+        yield Row(work, "the bare matrix product", ours / bare, 1.15)
+        every_row = batch_time(n, [*data[:3], np.ones(size), *data[4:]])
+        yield Row(f"{work}, no ρ = 0", "the bare matrix product", every_row / bare, 1.15)
+        if speed_up:
+            ratio = recursion_time(compiled_recursion, data, 100) / ours
+            yield Row(work, COMPILED, ratio, speed_up, faster=True)
+
+
+def single_row(car, n=256, size=8192):
+    data = featured(FourierBasis(*data_ranges(car[0]), max_features=n), car, size)
+    steps, estimator = list(zip(*data, strict=True)), WISLSTD(n)
+    ours = best_time(lambda: [estimator.update(*step) for step in steps]) / size
+    ratio = recursion_time(recursion, data, 300) / ours
+    return Row(f"`update`, a step at a time, n = {n}", NUMPY, ratio, 15, faster=True)
+
+
+def tile_rows(car):
+    tiles = TileCoding(*data_ranges(car[0]), tiles=10, tilings=8)
+    data, work = featured(tiles, car, STEPS), f"`update_batch`, 8 tilings, n = {tiles.n_features}"
+    ours = batch_time(tiles.n_features, data)
+    yield Row(work, NUMPY, recursion_time(recursion, data, 20) / ours, 5000, faster=True)
+    ratio = recursion_time(compiled_recursion, data, 100) / ours
+    yield Row(work, COMPILED, ratio, 1000, faster=True)
+
+
+def large_rows(ridge=1.0):
+    acrobot, env = experience("Acrobot-v1"), gym.make("Acrobot-v1").unwrapped
+    env.reset(seed=0)
+    bare = best_time(lambda: [env.step(k % 3) for k in range(STEPS // 10)], 3) * 10
+    for across in range(5, 20):
+        tiles = TileCoding(*data_ranges(acrobot[0]), tiles=across, tilings=16)
+        data = featured(tiles, acrobot, STEPS)
+        if (in_use := len(np.unique(data[0].indices))) >= 150_000:
+            break
+
+    def fit():
+        estimator = WISLSTD(tiles.n_features, ridge)
+        estimator.update_batch(*data)
+        return estimator.weights
+
+    work = f"Fit and solve, {in_use:,} tile features in use, ridge {ridge:g}"
+    yield Row(work, f"{STEPS:,} bare Acrobot steps", best_time(fit, 1) / bare, 1.5)
+    tracemalloc.start()
+    fit()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    yield Row(f"{work}: peak memory", "1 GB", peak / 1e9, 1)
+
+
+def rows() -> Iterator[Row]:
+    car = experience("MountainCar-v0")
+    yield from dense_rows(car)
+    yield single_row(car)
+    yield from tile_rows(car)
+    yield from large_rows()
+
+
+if __name__ == "__main__":
+    for row in rows():
+        print(row, flush=True)
