@@ -29,6 +29,8 @@ class LSTD(StreamingEstimator):
         n_features: n.
         ridge: The paper's ε, as one number or one for each feature.
         storage: How A is kept. "auto" is dense, unless more than 4,096 features come as indices.
+        tolerance: For a quick, rough solve: keep the rows, never form A, and iterate to this
+            relative residual. By default, weights are exact to about 1e-8.
     """
 
     _weighted: ClassVar[bool]
@@ -42,10 +44,14 @@ class LSTD(StreamingEstimator):
         ridge: ArrayLike = 0.1,
         *,
         storage: Literal["auto", "dense", "sparse"] = "auto",
+        tolerance: float | None = None,
     ) -> None:
         super().__init__(n_features)
         if storage not in ("auto", *_STORAGES):
             raise WislstdError(f"storage must be auto, {' or '.join(_STORAGES)}, not {storage!r}.")
+        if tolerance is not None and (storage == "dense" or not 0 < tolerance < 1):
+            raise WislstdError("tolerance must lie between 0 and 1, and needs sparse storage.")
+        self._tolerance = tolerance
         if storage == "dense":
             require_dense(self.n_features)
         self._storage, self._ridge = storage, self._vector(ridge, "ridge", low=0)
@@ -120,10 +126,16 @@ class LSTD(StreamingEstimator):
         sums = self._sums
         if sums is None:
             large = self.n_features - layout[1] > MAX_DIRECT
-            kind = _STORAGES.get(self._storage, SparseSums if large else DenseSums)
-            sums = kind(self.n_features, self._weighted)
+            automatic = "sparse" if large or self._tolerance else "dense"
+            sums = self._new_sums(automatic if self._storage == "auto" else self._storage)
         super()._adopt(layout)
         self._sums = sums
+
+    def _new_sums(self, storage: str) -> Sums:
+        sums = _STORAGES[storage](self.n_features, self._weighted)
+        if isinstance(sums, SparseSums):
+            sums.tolerance = self._tolerance
+        return sums
 
     def _receive(self, rows: Rows) -> None:
         super()._receive(rows)
@@ -176,7 +188,7 @@ class LSTD(StreamingEstimator):
         }
 
     def _load(self, saved: Mapping[str, Any]) -> None:
-        sums = saved["storage"] and _STORAGES[saved["storage"]](self.n_features, self._weighted)
+        sums = saved["storage"] and self._new_sums(saved["storage"])
         if sums:
             sums.restore(saved["sums"])
         self._held = restored_rows(saved["held"], self.n_features)

@@ -10,7 +10,6 @@ from scipy.sparse import csr_array
 
 from ..common.arrays import FloatArray
 from ..common.memory import require_memory
-from .direct import DirectSolver
 from .iterative import IterativeSolver
 from .rows import Rows, restored_rows, saved_rows
 from .solver import Solver
@@ -20,7 +19,6 @@ from .terms import Terms
 ROWS_PER_FEATURE = 50
 """Kept rows are summed once they are this many for each feature in use. Until then they are
 smaller than their sum, and quicker to multiply by."""
-_FOLD_ROWS = 32_768
 _COPIES = 3  # What is stored, and the solver's joined and renumbered copies.
 
 
@@ -29,6 +27,8 @@ class SparseSums(Sums):
 
     storage = "sparse"
     max_held = math.inf
+    tolerance: float | None = None
+    """If set, rows are never summed, and solves stop at this relative residual."""
 
     def __init__(self, n_features: int, weighted: bool) -> None:
         super().__init__(n_features, weighted)
@@ -62,12 +62,8 @@ class SparseSums(Sums):
         rows = rows._replace(indices=number[rows.indices], next_indices=number[rows.next_indices])
         terms = Terms(rows, len(used))
         formed = csr_array((len(used),) * 2) if self.formed is None else self.formed[used][:, used]
-        if len(used) > MAX_DIRECT:
-            return IterativeSolver(used, terms, formed)
-        matrix = formed.toarray()
-        for part in terms.split(_FOLD_ROWS):
-            part.add_to(matrix)
-        return DirectSolver(used, matrix)
+        solver = IterativeSolver(used, terms, formed)
+        return solver if len(used) > MAX_DIRECT else solver.direct()
 
     def state(self) -> dict[str, Any]:
         formed = self.formed
@@ -109,8 +105,9 @@ class SparseSums(Sums):
 
     def _compact(self) -> None:
         binary = self.blocks and not self.blocks[0].layout[1]  # Dense features would fill A in.
-        if binary and self._rows > ROWS_PER_FEATURE * np.count_nonzero(self._seen):
-            for part in self._terms().split(_FOLD_ROWS):
+        crowded = self._rows > ROWS_PER_FEATURE * np.count_nonzero(self._seen)
+        if binary and crowded and not self.tolerance:
+            for part in self._terms().split():
                 self._form(part.to_sparse())
             self.blocks, self._rows, self._bytes = [], 0, 0
         require_memory(

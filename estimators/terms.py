@@ -12,6 +12,7 @@ from .rows import Rows
 from .scan import forward_scan, scan
 
 _PANEL_ROWS = 256
+_PART_ROWS = 32_768
 
 
 class Terms:
@@ -35,10 +36,10 @@ class Terms:
         """The rows that contribute."""
         return np.flatnonzero(self.rows.table[:, 0])
 
-    def split(self, size: int) -> Iterator["Terms"]:
-        """Parts of about `size` rows that add up to the whole."""
+    def split(self) -> Iterator["Terms"]:
+        """Parts that add up to the whole, each short enough for its H to be formed."""
         ends = np.flatnonzero(self.rows.table[:, 1] == 0) + 1
-        stops = ends[np.diff(ends // size, append=-1) != 0]
+        stops = ends[np.diff(ends // _PART_ROWS, append=-1) != 0]
         for start, stop in itertools.pairwise([0, *stops]):
             yield Terms(self.rows.take(slice(start, stop)), self.n_features)
 

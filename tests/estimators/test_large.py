@@ -11,6 +11,7 @@ from wislstd.features import TileCoding
 @pytest.fixture(autouse=True)
 def _always_iterate(monkeypatch):
     monkeypatch.setattr(sparse, "MAX_DIRECT", 0)
+    monkeypatch.setattr(iterative, "MAX_RESCUED", 0)
 
 
 def assert_agree(ours, theirs):
@@ -78,6 +79,15 @@ def test_a_solve_that_does_not_converge_is_an_error(stream, monkeypatch):
     monkeypatch.setattr(iterative, "MAX_ITERATIONS", 2)
     with pytest.raises(SolveError, match="did not converge"):
         stream("indices", 1000, n_binary=300).feed(WISLSTD(300, storage="sparse")).solve()
+
+
+def test_lu_takes_over_from_a_failed_iteration_where_it_can(stream, sums, monkeypatch):
+    monkeypatch.setattr(iterative, "MAX_ITERATIONS", 20)
+    monkeypatch.setattr(iterative, "MAX_RESCUED", 100)
+    data = stream("indices", 1000, n_binary=100)
+    estimator, (A, b) = data.feed(WISLSTD(100, storage="sparse")), sums(data)
+    assert_agree(estimator.weights, np.linalg.solve(A + 0.1 * np.eye(100), b))
+    assert estimator.condition > 1
 
 
 def test_a_dense_matrix_that_would_exhaust_memory_is_refused_with_its_size():
