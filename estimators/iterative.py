@@ -22,10 +22,15 @@ MAX_RESCUED = 12_000
 
 
 class IterativeSolver(Solver):
-    """A = formed + terms. Each solve starts from the last solution on the same data."""
+    """A = formed + terms. Each solve starts from the last solution on the same data.
 
-    def __init__(self, used: IntArray, terms: Terms, formed: "csr_array[np.float64]") -> None:
-        self.used, self._terms, self._formed = used, terms, formed
+    With `rough`, a solve stops at that relative residual, and A is never formed.
+    """
+
+    def __init__(
+        self, used: IntArray, terms: Terms, formed: "csr_array[np.float64]", rough: float | None
+    ) -> None:
+        self.used, self._terms, self._formed, self._rough = used, terms, formed, rough
         self._mass = terms.gram_diagonal() + np.abs(formed.diagonal())
         self._starts: dict[bool, FloatArray] = {}
         self._direct: DirectSolver | None = None
@@ -41,7 +46,7 @@ class IterativeSolver(Solver):
 
     def _solve(self, ridge: FloatArray, right: FloatArray, transposed: bool) -> FloatArray:
         if self._direct is None:
-            if len(self.used) > MAX_RESCUED:
+            if self._rough or len(self.used) > MAX_RESCUED:
                 return self._iterate(ridge, right, transposed, MAX_ITERATIONS)
             with suppress(SolveError):
                 return self._iterate(ridge, right, transposed, MAX_ITERATIONS // 10)

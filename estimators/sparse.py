@@ -62,8 +62,8 @@ class SparseSums(Sums):
         rows = rows._replace(indices=number[rows.indices], next_indices=number[rows.next_indices])
         terms = Terms(rows, len(used))
         formed = csr_array((len(used),) * 2) if self.formed is None else self.formed[used][:, used]
-        solver = IterativeSolver(used, terms, formed)
-        return solver if len(used) > MAX_DIRECT else solver.direct()
+        solver = IterativeSolver(used, terms, formed, self.tolerance)
+        return solver if self.tolerance or len(used) > MAX_DIRECT else solver.direct()
 
     def state(self) -> dict[str, Any]:
         formed = self.formed

@@ -90,6 +90,14 @@ def test_lu_takes_over_from_a_failed_iteration_where_it_can(stream, sums, monkey
     assert estimator.condition > 1
 
 
+def test_a_rough_solve_meets_its_tolerance_without_forming_a(stream, sums):
+    data = stream("indices", 4000, n_binary=40)
+    estimator, (A, b) = data.feed(WISLSTD(40, tolerance=1e-3)), sums(data)
+    residual = b - (A + 0.1 * np.eye(40)) @ estimator.weights
+    assert np.linalg.norm(residual) < 2e-3 * np.linalg.norm(b)  # It is set on the scaled system.
+    assert estimator.state()["learned"]["sums"]["formed"] is None
+
+
 def test_a_dense_matrix_that_would_exhaust_memory_is_refused_with_its_size():
     with pytest.raises(WislstdError, match="720 GB"):
         WISLSTD(150_000, storage="dense")
