@@ -18,7 +18,7 @@ TOLERANCES = (1e-10, 1e-12, 1e-14)
 ACCURACY = 1e-8
 MAX_ITERATIONS = 10_000
 MAX_RESCUED = 12_000
-"""Up to this many features in use, LU takes over from an iteration that is ten times shorter."""
+"""Up to this many features in use, LU takes over from an iteration a quarter as long."""
 
 
 class IterativeSolver(Solver):
@@ -49,7 +49,7 @@ class IterativeSolver(Solver):
             if self._rough or len(self.used) > MAX_RESCUED:
                 return self._iterate(ridge, right, transposed, MAX_ITERATIONS)
             with suppress(SolveError):
-                return self._iterate(ridge, right, transposed, MAX_ITERATIONS // 10)
+                return self._iterate(ridge, right, transposed, MAX_ITERATIONS // 4)
             self._direct = self.direct()
         solution = self._direct._solve(ridge, right, transposed)
         self.condition = self._direct.condition
