@@ -1,6 +1,10 @@
 """A policy network's hidden layers as plain arrays, so that features need no torch."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
 
 from .arrays import FloatArray
 
@@ -23,3 +27,12 @@ class HiddenLayers:
     scale: FloatArray
     clip: float
     layers: tuple[Layer, ...]
+
+    @classmethod
+    def from_dict(cls, saved: Mapping[str, Any]) -> "HiddenLayers":
+        """The inverse of `dataclasses.asdict`."""
+        layers = tuple(
+            Layer(np.asarray(layer["weight"]), np.asarray(layer["bias"]), layer["activation"])
+            for layer in saved["layers"]
+        )
+        return cls(saved["shift"], saved["scale"], float(saved["clip"]), layers)

@@ -1,6 +1,6 @@
 """Batches of transitions, from environments or logs."""
 
-from .collection import ROUND_STEPS, collect, collect_rounds
+from .collection import ROUND_STEPS, collect, collect_rounds, map_rounds
 from .log_behavior import estimate_behavior
 from .log_writer import write_log
 from .logs import LogSource, log_space, read_log
@@ -19,6 +19,7 @@ __all__ = [
     "collect_rounds",
     "estimate_behavior",
     "log_space",
+    "map_rounds",
     "read_log",
     "write_log",
 ]

@@ -1,8 +1,10 @@
 """Collecting the behavior's experience, in rounds that each depend on their arguments alone."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
+from numbers import Integral
+from typing import TypeVar
 
 import numpy as np
 
@@ -15,7 +17,9 @@ from .lockstep import Lockstep
 from .source import EnvSource
 from .transitions import Transitions
 
-__all__ = ["ROUND_STEPS", "collect", "collect_rounds"]
+__all__ = ["ROUND_STEPS", "collect", "collect_rounds", "map_rounds"]
+
+Result = TypeVar("Result")
 
 ROUND_STEPS = 25_000
 MAX_ENVS = 64
@@ -88,11 +92,19 @@ def collect_rounds(
 ) -> Iterator[list[Transitions]]:
     """Collect `total_steps` more rows, in rounds of `ROUND_STEPS` numbered from `first_round`."""
 
-    def one_round(job: tuple[int, int]) -> list[Transitions]:
-        number, steps = job
+    def one_round(number: int, steps: int) -> list[Transitions]:
         return collect(source, behavior, targets, steps, seed, number)
 
+    return map_rounds(one_round, total_steps, first_round, source.usable(workers))
+
+
+def map_rounds(
+    function: Callable[[int, int], Result], total_steps: int, first_round: int, workers: Workers
+) -> Iterator[Result]:
+    """`function(round_number, steps)` for each round, in order, with bounded memory."""
+    if not isinstance(total_steps, Integral) or total_steps < 0:
+        raise WislstdError(f"The number of steps must be a whole number, not {total_steps!r}.")
     sizes = (min(ROUND_STEPS, total_steps - done) for done in range(0, total_steps, ROUND_STEPS))
     jobs = enumerate(sizes, first_round)
     while window := list(islice(jobs, ROUNDS_AHEAD)):  # Workers must not outrun the reader.
-        yield from source.usable(workers).map(one_round, window)
+        yield from workers.map(lambda job: function(*job), window)

@@ -8,6 +8,7 @@ from .one_hot import OneHot
 from .random_fourier import RandomFourier
 from .ranges import data_ranges
 from .registry import features_from_config
+from .sampled_tiles import SampledTiles
 from .tiles import TileCoding
 
 __all__ = [
@@ -17,6 +18,7 @@ __all__ = [
     "NetworkFeatures",
     "OneHot",
     "RandomFourier",
+    "SampledTiles",
     "TileCoding",
     "data_ranges",
     "features_from_config",

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from ..common.arrays import BoolArray, FloatArray
 from ..common.errors import WislstdError
-from ..common.network import HiddenLayers, Layer
+from ..common.network import HiddenLayers
 from .base import constant, first_only, require_batch
 from .standardize import Standardizer
 
@@ -73,13 +73,7 @@ class NetworkFeatures:
     @classmethod
     def from_config(cls, network: dict[str, Any], scale: ArrayLike) -> "NetworkFeatures":
         """The inverse of `config`."""
-        layers = tuple(
-            Layer(np.asarray(layer["weight"]), np.asarray(layer["bias"]), layer["activation"])
-            for layer in network["layers"]
-        )
-        return cls(
-            HiddenLayers(network["shift"], network["scale"], float(network["clip"]), layers), scale
-        )
+        return cls(HiddenLayers.from_dict(network), scale)
 
     def __str__(self) -> str:
         return f"network ({self.n_features - 1:,} hidden units)"

@@ -10,10 +10,12 @@ from .fourier import FourierBasis
 from .network import NetworkFeatures
 from .one_hot import OneHot
 from .random_fourier import RandomFourier
+from .sampled_tiles import SampledTiles
 from .tiles import TileCoding
 
 KINDS: dict[str, Callable[..., FeatureMap]] = {
     "tiles": TileCoding,
+    "sampled-tiles": SampledTiles,
     "fourier": FourierBasis,
     "random-fourier": RandomFourier,
     "one-hot": OneHot,

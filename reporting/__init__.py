@@ -1,1 +1,22 @@
-"""TensorBoard, plots and summaries."""
+"""TensorBoard, plots and summaries. matplotlib and tensorboard are imported when used."""
+
+from .curves import Curve, Panel, plot_curves
+from .dashboard import Dashboard
+from .plots import estimate_against_truth, ranking, save_figure, value_surface
+from .result import Result
+from .summary import number, printable, table
+
+__all__ = [
+    "Curve",
+    "Dashboard",
+    "Panel",
+    "Result",
+    "estimate_against_truth",
+    "number",
+    "plot_curves",
+    "printable",
+    "ranking",
+    "save_figure",
+    "table",
+    "value_surface",
+]

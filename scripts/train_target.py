@@ -1,12 +1,11 @@
 """Train an SB3 policy to use as a target, and save it with its statistics and TensorBoard logs."""
 
-import json
 import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from wislstd.common.errors import WislstdError
+from wislstd.studies.options import json_object
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,15 +36,12 @@ class Options:
 def run(options: Options) -> None:
     from wislstd.studies.train_target import train_target
 
-    objects = {name: _json_object(options, name) for name in ("hyperparameters", "env_kwargs")}
-    print(f"Saved {train_target(**vars(options) | objects)}")
-
-
-def _json_object(options: Options, name: str) -> Any:
-    try:
-        return {**json.loads(getattr(options, name))}
-    except (TypeError, ValueError) as error:
-        raise WislstdError(f"--{name.replace('_', '-')} must be a JSON object: {error}") from error
+    objects = {
+        name: json_object(name, getattr(options, name))
+        for name in ("hyperparameters", "env_kwargs")
+    }
+    arguments: dict[str, Any] = vars(options) | objects
+    print(f"Saved {train_target(**arguments)}")
 
 
 if __name__ == "__main__":

@@ -1,17 +1,16 @@
 """Train an SB3 policy to evaluate, and save it in the RL Zoo's layout."""
 
 import importlib
-import random
-from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from collections.abc import Mapping
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 import gymnasium
-import numpy as np
 
 from ..common.archive import atomic
 from ..common.errors import WislstdError
+from ..common.global_generators import preserved_global_generators
 from ..policies.compatibility import require_model_spaces
 
 __all__ = ["ALGORITHMS", "train_target"]
@@ -61,7 +60,7 @@ def train_target(
     if min(steps, n_envs) < 1 or seed < 0:
         raise WislstdError("steps and n_envs must be 1 or more, and seed 0 or more.")
     algorithm_class = _algorithm(algorithm)
-    with _restoring_global_generators(), closing(_envs(env, env_kwargs, n_envs, normalize)) as envs:
+    with preserved_global_generators(), closing(_envs(env, env_kwargs, n_envs, normalize)) as envs:
         require_model_spaces(envs.observation_space, envs.action_space)
         is_dict = isinstance(envs.observation_space, gymnasium.spaces.Dict)
         defaults = {"policy": "MultiInputPolicy" if is_dict else "MlpPolicy", "device": "cpu"}
@@ -131,17 +130,3 @@ def _save(model: Any, out: Path, arguments: dict[str, Any], config: dict[str, An
     with atomic(path := out / "model.zip") as temporary, temporary.open("wb") as file:
         model.save(file)
     return path
-
-
-@contextmanager
-def _restoring_global_generators() -> Iterator[None]:
-    """SB3 seeds and draws from all three."""
-    import torch
-
-    python_state, numpy_state = random.getstate(), np.random.get_state()  # noqa: NPY002
-    try:
-        with torch.random.fork_rng(devices=[]):
-            yield
-    finally:
-        random.setstate(python_state)
-        np.random.set_state(numpy_state)  # noqa: NPY002

@@ -1,6 +1,7 @@
 """The true values, and errors against them."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -27,6 +28,11 @@ class Truth:
     tail_bound: float
     """The most that cutting rollouts off changes any value."""
     method: str
+
+    def summary(self) -> dict[str, Any]:
+        """All but the probes, as JSON."""
+        facts = {name: value for name, value in vars(self).items() if not np.ndim(value)}
+        return facts | {"constant_error": self.constant_error, "probes": len(self.values)}
 
     def value_error(self, predictions: ArrayLike) -> float:
         """The root mean squared error of predictions for `observations`."""

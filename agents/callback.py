@@ -1,0 +1,88 @@
+"""Evaluating a Stable-Baselines3 model while it trains."""
+
+from typing import Any
+
+from stable_baselines3.common.callbacks import BaseCallback
+
+from ..common.errors import SolveError, WislstdError
+from ..common.global_generators import preserved_global_generators
+from ..experience import EnvSource
+from ..reporting import Result
+from .agent import PolicyEvaluationAgent
+
+
+class EvaluationCallback(BaseCallback):
+    """Logs the current policy's value under `wislstd/`, in the model's own logger.
+
+    Training is bit for bit what it would have been without the callback.
+
+    Args:
+        env: An id, a factory or an instance that training does not use.
+        eval_freq: The training steps between evaluations, over all environments.
+        steps: The behavior's steps in each evaluation.
+        truth: Whether to log ground truth and value error too, which takes longer.
+        **options: As for `PolicyEvaluationAgent`. `gamma` is the model's unless it is given.
+
+    Attributes:
+        results: Each evaluation, by training step.
+    """
+
+    def __init__(
+        self,
+        env: Any,
+        eval_freq: int = 10_000,
+        steps: int = 20_000,
+        truth: bool = False,
+        **options: Any,
+    ) -> None:
+        super().__init__()
+        if min(eval_freq, steps) < 1:
+            raise WislstdError("eval_freq and steps must be 1 or more.")
+        self._env, self._env_kwargs = env, options.pop("env_kwargs", None)
+        self._every, self._steps, self._truth, self._options = eval_freq, steps, truth, options
+        self._previous = 0
+        self.results: dict[int, Result] = {}
+
+    def _on_training_start(self) -> None:
+        self._previous = self.model.num_timesteps
+        if isinstance(self._env, EnvSource):
+            return
+        training = [self.training_env.unwrapped, *getattr(self.training_env.unwrapped, "envs", ())]
+        given = getattr(self._env, "unwrapped", None)
+        if any(given is env.unwrapped for env in training):
+            raise WislstdError("Give the callback an environment of its own, or an id.")
+        with preserved_global_generators():
+            self._env = EnvSource(self._env, self._env_kwargs)
+
+    def _on_step(self) -> bool:
+        due = self.num_timesteps // self._every > self._previous // self._every
+        self._previous = self.num_timesteps
+        if due:
+            try:
+                with preserved_global_generators():
+                    self._evaluate()
+            except SolveError as error:  # An early policy may have no value. Training goes on.
+                self.logger.warn(f"wislstd has no estimate at step {self.num_timesteps}: {error}")
+        return True
+
+    def _evaluate(self) -> None:
+        options: dict[str, Any] = {"gamma": getattr(self.model, "gamma", 0.99)} | self._options
+        agent = PolicyEvaluationAgent(self._env, self.model, **options)
+        agent.warns = False
+        agent.learn(self._steps)
+        self.results[self.num_timesteps] = result = (
+            agent.evaluate(cache=False) if self._truth else agent.result()
+        )
+        points = {
+            "start_value": result.start_value,
+            "low": result.interval[0],
+            "high": result.interval[1],
+            "reliable": float(not result.reasons),
+        }
+        if result.truth is not None and result.value_error is not None:
+            points |= {"truth": result.truth["start_value"], "value_error": result.value_error}
+        # Through a logger of its own, so that the model's pending records stay as they are.
+        logger = type(self.logger)(self.logger.dir, self.logger.output_formats)
+        for name, value in points.items():
+            logger.record(f"wislstd/{name}", value)
+        logger.dump(self.num_timesteps)

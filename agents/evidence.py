@@ -1,0 +1,69 @@
+"""What a sample says about the error of the start value that was fitted to it."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..common.arrays import FloatArray
+from .stages import Fit, Stage, weighted_residuals
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evidence:
+    """All of it comes from the behavior's data. Errors are in units of value."""
+
+    rows: int
+    value_spread: float
+    """The standard deviation of the fitted values over visited states."""
+    sampling_error: float
+    """The standard error that the luck of the transitions causes."""
+    approximation_error: float
+    """A like figure for what the features cannot express."""
+    step_error: float
+    """The root mean square TD error on held-out rows."""
+    condition: float | None
+    unseen_share: float = 0.0
+    """For tabular states: the discounted chance of reaching one with no usable data."""
+    edge_share: float = 0.0
+    """For other states: see `Coverage`."""
+    outlives: float = 1.0
+    """How many times longer the target seems to last than the behavior, discounted."""
+
+
+class Influence:
+    """How a stage's start value responds to each of its rows."""
+
+    def __init__(self, stage: Stage, ridge: float) -> None:
+        self._sample, self._trace_decay = stage.sample, stage.trace_decay
+        self._occupancy = stage.occupancy(ridge)
+
+    def sampling_error(self, whole: Fit, half: Fit, middle: int) -> float:
+        """The sandwich standard error, clustered by episode.
+
+        Residuals on the rows that a fit saw are too small, and those on the held-out half can
+        miss a rare event, so it takes the larger of the two.
+        """
+        size, episode = len(self._sample), self._sample.episode
+        variances = []
+        for fit, first in ((whole, 0), (half, middle)):
+            moves = self._occupancy * weighted_residuals(
+                self._sample, fit.values, self._trace_decay
+            )
+            by_episode = np.bincount(episode[first:], moves[first:])
+            variances.append(by_episode @ by_episode * size / max(size - first, 1))
+        return float(np.sqrt(max(variances)))
+
+    def unseen_share(self) -> float:
+        """How far the start value follows the ridge's prior, when that is raised by 1."""
+        unrewarded = replace(self._sample, reward=np.zeros(len(self._sample)))
+        raised = weighted_residuals(unrewarded, np.ones(len(unrewarded.states)), self._trace_decay)
+        return float(np.clip(1 + self._occupancy @ raised, 0, 1))
+
+    def shares(self) -> FloatArray:
+        """Each row's weight in the target's own visits, up to a factor."""
+        return np.abs(self._occupancy) * self._sample.rho
+
+
+def root_mean_square(errors: FloatArray, weights: FloatArray) -> float:
+    """The weighted root mean square, or 0 where nothing has weight."""
+    return float(np.sqrt(weights @ errors**2 / (weights.sum() or 1.0)))

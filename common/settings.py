@@ -1,0 +1,47 @@
+"""The settings of an evaluation: one record behind the commands, the agent and saved runs."""
+
+import math
+from dataclasses import dataclass
+from numbers import Integral, Real
+
+from .errors import WislstdError
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """What to estimate, and how. Whatever is left unset is chosen from the data."""
+
+    gamma: float = 0.99
+    """The discount. 1 needs a target that terminates."""
+    features: str = "auto"
+    """auto, or one of tiles, fourier, random-fourier, network and one-hot. Sizes follow a colon
+    and + joins kinds, as in tiles:tiles=10,tilings=8 or fourier:order=7+network."""
+    trace_decay: float | None = None
+    """λ: 0 bootstraps after one step, 1 uses whole returns."""
+    ridge: float | None = None
+    """The paper's ε. Setting it gives exactly the paper's estimator, on one set of features."""
+    emphasis: float | None = None
+    """From 0 to 1: how far the fit leans toward states that the target's own actions led to."""
+    estimator: tuple[str, ...] = ()
+    """Baselines to run beside WIS-LSTD: ois-lstd, td, gtd, etd, ois, wis, pdis, wdr."""
+    step_size: float = 0.05
+    """The step size of td, gtd and etd."""
+    seed: int = 0
+    """The same seed gives the same result."""
+
+    def __post_init__(self) -> None:
+        _require_range("gamma", self.gamma, 1)
+        _require_range("step_size", self.step_size, math.inf)
+        for name, high in (("trace_decay", 1), ("emphasis", 1), ("ridge", math.inf)):
+            if getattr(self, name) is not None:
+                _require_range(name, getattr(self, name), high)
+        if not isinstance(self.seed, Integral) or self.seed < 0:
+            raise WislstdError(f"seed must be a whole number, 0 or more, not {self.seed!r}.")
+        names = [self.estimator] if isinstance(self.estimator, str) else self.estimator
+        object.__setattr__(self, "estimator", tuple(dict.fromkeys(names)))
+
+
+def _require_range(name: str, value: object, high: float) -> None:
+    if not (isinstance(value, Real) and math.isfinite(value) and 0 <= float(value) <= high):
+        allowed = "be a finite number, 0 or more" if math.isinf(high) else f"lie in [0, {high}]"
+        raise WislstdError(f"{name} must {allowed}, not {value!r}.")

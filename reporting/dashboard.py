@@ -1,0 +1,76 @@
+"""Writing TensorBoard's event files, without TensorFlow or torch."""
+
+import io
+import textwrap
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+LAYOUT = {
+    "Value error against ground truth": ["value_error/.*"],
+    "Start value": ["start_value/(estimate|truth|low|high)"],
+    "Effective sample size": [".*/effective_sample_size"],
+    "Importance ratios": ["data/.*_ratio"],
+}
+"""The charts of the Custom Scalars tab, in order, with the tags that each overlays."""
+
+
+class Dashboard:
+    """One TensorBoard run. Use it as a context manager, or events may be lost."""
+
+    def __init__(self, folder: Path) -> None:
+        from tensorboard.compat.proto import event_pb2, summary_pb2
+        from tensorboard.plugins.custom_scalar import layout_pb2
+        from tensorboard.summary.writer.event_file_writer import EventFileWriter
+
+        self._event, self._summary = event_pb2.Event, summary_pb2.Summary
+        # An absolute path, since TensorBoard would take some relative ones for URLs.
+        self._writer = EventFileWriter(str(folder.resolve()), max_queue_size=1000)
+        charts = [{"title": title, "multiline": {"tag": tags}} for title, tags in LAYOUT.items()]
+        layout = layout_pb2.Layout(category=[{"title": "Main curves", "chart": charts}])
+        self._bytes("custom_scalars__config__", 0, "custom_scalars", layout.SerializeToString())
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._writer.close()
+
+    def flush(self) -> None:
+        """Let a running TensorBoard see what was written."""
+        self._writer.flush()
+
+    def scalar(self, tag: str, step: int, value: float) -> None:
+        """One point of a curve."""
+        self._add(step, tag=tag, simple_value=float(value))
+
+    def text(self, tag: str, step: int, text: str) -> None:
+        """Text, as a code block, so that nothing in it is read as Markdown."""
+        self._bytes(tag, step, "text", textwrap.indent(text, "    ").encode(errors="replace"))
+
+    def figure(self, tag: str, step: int, figure: "Figure") -> None:
+        """A picture."""
+        figure.savefig(png := io.BytesIO(), format="png")
+        width, height = figure.canvas.get_width_height()
+        image = {"width": width, "height": height, "encoded_image_string": png.getvalue()}
+        self._add(step, tag=tag, image=image)
+
+    def hyperparameters(self, settings: Mapping[str, Any]) -> None:
+        """The run's row in the HParams tab."""
+        from tensorboard.plugins.hparams.summary_v2 import hparams_pb
+
+        plain = (bool, int, float, str)
+        values = {k: v if isinstance(v, plain) else str(v) for k, v in settings.items()}
+        self._writer.add_event(self._event(wall_time=time.time(), summary=hparams_pb(values)))
+
+    def _bytes(self, tag: str, step: int, plugin: str, content: bytes) -> None:
+        tensor = {"dtype": "DT_STRING", "string_val": [content]}
+        self._add(step, tag=tag, tensor=tensor, metadata={"plugin_data": {"plugin_name": plugin}})
+
+    def _add(self, step: int, **value: Any) -> None:
+        summary = self._summary(value=[value])
+        self._writer.add_event(self._event(wall_time=time.time(), step=step, summary=summary))

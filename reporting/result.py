@@ -1,0 +1,35 @@
+"""The outcome of an evaluation, as it is returned, printed and saved."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from ..common.archive import write_json
+from .summary import summary
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Result:
+    """The fields are the keys of result.json. Printing it gives the summary."""
+
+    verdict: Literal["reliable", "unreliable"]
+    reasons: list[str]
+    """Why it is unreliable, and what to do about each cause."""
+    start_value: float
+    """The target's discounted value, averaged over start states, with no time limit."""
+    interval: tuple[float, float]
+    """95%, for `start_value`."""
+    truth: dict[str, Any] | None
+    value_error: float | None
+    """The root mean squared error over the truth's probe states."""
+    settings: dict[str, Any]
+    diagnostics: dict[str, Any]
+    trials: list[dict[str, Any]]
+    baselines: dict[str, dict[str, Any]]
+
+    def write(self, path: Path) -> None:
+        """Save as strict JSON."""
+        write_json(path, asdict(self))
+
+    def __repr__(self) -> str:
+        return summary(self)

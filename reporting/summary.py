@@ -1,0 +1,101 @@
+"""Results as plain text."""
+
+import shlex
+import textwrap
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .result import Result
+
+WIDTH = 100
+LABEL = 13
+
+
+def summary(result: "Result") -> str:
+    """A few labelled lines. An unreliable result leads with that."""
+    lines = []
+    for label, text in _entries(result):
+        first = label.ljust(LABEL)
+        lines += textwrap.wrap(
+            printable(text),
+            WIDTH,
+            initial_indent=first,
+            subsequent_indent=" " * (LABEL + 2),
+            break_long_words=False,
+            break_on_hyphens=False,
+        )
+    return "\n".join(lines)
+
+
+def files(folder: Path, contents: str, dashboard: bool = False) -> str:
+    """The lines that say where a job's files are, and how to open its dashboard."""
+    lines = ["Files".ljust(LABEL) + f"{contents} are in {folder}"]
+    if dashboard:
+        lines.append("Dashboard".ljust(LABEL) + f"tensorboard --logdir {shlex.quote(str(folder))}")
+    return "\n".join(map(printable, lines))
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
+    """Aligned columns. Numbers get four significant digits, and None is a dash."""
+    cells = [[printable(number(cell)) for cell in row] for row in [header, *rows]]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+    return "\n".join(lines)
+
+
+def number(value: Any) -> str:
+    """A value for people to read."""
+    if isinstance(value, float):
+        return f"{value:,.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.4g}"
+    return "-" if value is None else str(value)
+
+
+def printable(text: str) -> str:
+    """Text without control characters, which a terminal would obey."""
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
+def _entries(result: "Result") -> Iterator[tuple[str, str]]:
+    settings, facts = result.settings, result.diagnostics
+    for position, reason in enumerate(result.reasons):
+        yield "" if position else "UNRELIABLE", reason
+    low, high = map(number, result.interval)
+    interval = f"95% interval {low} to {high}, {result.verdict}"
+    yield "Start value", f"{number(result.start_value)}  ({interval})"
+    if (truth := result.truth) is not None:
+        error = result.start_value - truth["start_value"]
+        value = f"{number(truth['start_value'])} ± {truth['standard_error']:.2g}"
+        yield "Truth", f"{value}, so the estimate is off by {error:+.3g}"
+        yield "", truth["method"]
+        scales = f"a constant guess has {truth['constant_error']:.3g}"
+        yield "Value error", f"{result.value_error:.3g}  ({scales}; noise {truth['noise']:.2g})"
+    for position, (name, scores) in enumerate(result.baselines.items()):
+        text = scores["failure"] or f"start value {number(scores['start_value'])}"
+        if scores["value_error"] is not None:
+            text += f", value error {scores['value_error']:.3g}"
+        yield "" if position else "Baselines", f"{name}: {text}"
+    yield "Target", settings["target_description"] or "the log's target_prob"
+    behavior = "the log's" if settings["log"] else settings["behavior_description"] or "yours"
+    if settings["behavior_estimated"]:
+        behavior += ", with probabilities estimated from it, whose error the interval leaves out"
+    yield "Behavior", behavior
+    data = f"{settings['steps']:,} steps in {facts['episodes']:,} episodes"
+    data += f", effective sample size {facts['effective_sample_size']:,.0f}"
+    yield "Data", f"{data}, gamma {settings['gamma']:g}, seed {settings['seed']}"
+    clipped = f"; {facts['clipped_share']:.1%} of states clipped" if facts["clipped_share"] else ""
+    yield "Features", settings["feature_description"] + clipped
+    parts = [
+        f"{name.replace('_', ' ')} {settings[name]:g}"
+        + " (chosen)" * (name in settings["automatic"])
+        for name in ("trace_decay", "ridge", "emphasis")
+    ]
+    yield "Fit", ", ".join(parts)
+    made = [trial for trial in result.trials if trial["start_value"] is not None]
+    for position, trial in enumerate(made if len(made) > 1 else []):
+        marks = f"held-out error {trial['held_out_error']:.3g}, start value "
+        yield (
+            "" if position else "Tried",
+            f"{trial['name']}: {marks}{number(trial['start_value'])}",
+        )

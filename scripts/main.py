@@ -1,0 +1,55 @@
+"""The `wislstd` command. Only the chosen subcommand is imported, so that it starts quickly."""
+
+import importlib
+import logging
+import sys
+from collections.abc import Sequence
+
+from wislstd.common.errors import WislstdError
+
+COMMANDS = {
+    "train": "Learn a target's value function, live or from a log",
+    "evaluate": "Score a saved run on fresh probes, and write its plots",
+    "compare": "Rank several targets on the same transitions",
+    "collect": "Run the behavior and write a log",
+    "sweep": "Try estimators, features and settings over several seeds",
+    "train-target": "Train an SB3 policy to use as a target",
+    "reproduce": "Reproduce the paper's random-walk study",
+    "demo": "Evaluate a small policy that ships with wislstd",
+}
+USAGE = "\n".join(
+    [
+        "usage: wislstd COMMAND [OPTIONS]\n",
+        "Off-policy evaluation of Stable-Baselines3 policies with WIS-LSTD(lambda).\n",
+        *(f"  {name:<14}{purpose}" for name, purpose in COMMANDS.items()),
+        "\n`wislstd COMMAND --help` lists a command's options.",
+    ]
+)
+INTERRUPTED = 130
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command. A refusal is one line on standard error, and exit status 1."""
+    name, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if name in ("-h", "--help"):
+        print(USAGE)
+        return
+    if name not in COMMANDS:
+        sys.exit(f"wislstd: error: {name!r} is not a command.\n\n{USAGE}")
+    import tyro
+
+    command = importlib.import_module(f"wislstd.scripts.{name.replace('-', '_')}")
+    logging.basicConfig(format="note: %(message)s")
+    style = (tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone)
+    try:
+        command.run(tyro.cli(command.Options, args=rest, prog=f"wislstd {name}", config=style))
+    except (WislstdError, OSError) as error:
+        sys.exit(f"wislstd: error: {error}")
+    except KeyboardInterrupt:
+        advice = " Pass --resume to continue." if hasattr(command.Options, "resume") else ""
+        print(f"Stopped.{advice}", file=sys.stderr)
+        sys.exit(INTERRUPTED)
+
+
+if __name__ == "__main__":
+    main()
