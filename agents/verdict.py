@@ -9,6 +9,7 @@ from scipy.special import stdtrit
 from ..common.arrays import FloatArray
 from .evidence import Evidence, root_mean_square
 from .learner import SAMPLE_ROWS, Learner
+from .tally import Tally
 
 Z95 = 1.96
 WIDEST = 0.125
@@ -79,9 +80,8 @@ def standard_error(values: FloatArray) -> float:
     return float(values.std(ddof=1) / math.sqrt(len(values))) if len(values) > 1 else 0.0
 
 
-def _faults(learner: Learner, evidence: Evidence) -> Iterator[str]:
-    """The findings after which the data limits the value no more than its rewards do."""
-    tally = learner.tally
+def ratio_faults(tally: Tally) -> Iterator[str]:
+    """The finding that the ratios do not average 1, if they do not."""
     mean_ratio, ratio_error = tally.mean_ratio()
     if abs(mean_ratio - 1) > max(MAX_RATIO_GAP, 4 * ratio_error):
         yield (
@@ -89,6 +89,12 @@ def _faults(learner: Learner, evidence: Evidence) -> Iterator[str]:
             "wrong, or the behavior does not take all of the target's actions. Check that "
             "behavior_prob and target_prob are those of the logged action."
         )
+
+
+def _faults(learner: Learner, evidence: Evidence) -> Iterator[str]:
+    """The findings after which the data limits the value no more than its rewards do."""
+    tally = learner.tally
+    yield from ratio_faults(tally)
     if tally.effective_sample_size() < MIN_ROWS:
         yield (
             f"The data is worth only {tally.effective_sample_size():.0f} steps of the target. "

@@ -42,6 +42,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     logging.basicConfig(format="note: %(message)s")
     style = (tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone)
     try:
+        rest = getattr(command, "expand", list)(rest)
         command.run(tyro.cli(command.Options, args=rest, prog=f"wislstd {name}", config=style))
     except (WislstdError, OSError) as error:
         sys.exit(f"wislstd: error: {error}")

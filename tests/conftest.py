@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -19,3 +21,29 @@ def _private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("WISLSTD_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    """A real scheduler's address, and its two worker processes by id."""
+    distributed = pytest.importorskip("distributed")
+    with (
+        distributed.LocalCluster(
+            n_workers=0,
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",
+            scheduler_kwargs={"dashboard": False},
+        ) as scheduler,
+        distributed.Client(scheduler, set_as_default=False) as client,
+    ):
+        command = [sys.executable, "-m", "distributed.cli.dask_worker", scheduler.scheduler_address]
+        command += ["--host", "127.0.0.1", "--nthreads", "1", "--no-nanny", "--no-dashboard"]
+        command += ["--dashboard-address", "127.0.0.1:0"]
+        workers = [subprocess.Popen(command, cwd=tmp_path) for _ in range(2)]
+        try:
+            client.wait_for_workers(2, timeout=120)
+            yield scheduler.scheduler_address, {worker.pid: worker for worker in workers}
+        finally:
+            for worker in workers:
+                worker.kill()
+                worker.wait()

@@ -1,7 +1,5 @@
 import os
 import socket
-import subprocess
-import sys
 import time
 
 import gymnasium as gym
@@ -51,32 +49,6 @@ def test_a_scheduler_that_does_not_answer_is_named(monkeypatch):
         address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"
         with pytest.raises(WislstdError, match=address):
             list(Workers(scheduler=address).map(abs, [1]))
-
-
-@pytest.fixture
-def cluster(tmp_path):
-    """A real scheduler's address, and its two worker processes by id."""
-    distributed = pytest.importorskip("distributed")
-    with (
-        distributed.LocalCluster(
-            n_workers=0,
-            host="127.0.0.1",
-            dashboard_address="127.0.0.1:0",
-            scheduler_kwargs={"dashboard": False},
-        ) as scheduler,
-        distributed.Client(scheduler, set_as_default=False) as client,
-    ):
-        command = [sys.executable, "-m", "distributed.cli.dask_worker", scheduler.scheduler_address]
-        command += ["--host", "127.0.0.1", "--nthreads", "1", "--no-nanny", "--no-dashboard"]
-        command += ["--dashboard-address", "127.0.0.1:0"]
-        workers = [subprocess.Popen(command, cwd=tmp_path) for _ in range(2)]
-        try:
-            client.wait_for_workers(2, timeout=120)
-            yield scheduler.scheduler_address, {worker.pid: worker for worker in workers}
-        finally:
-            for worker in workers:
-                worker.kill()
-                worker.wait()
 
 
 def test_dask_gives_the_serial_rounds_even_if_a_worker_is_killed(cluster, monkeypatch):
