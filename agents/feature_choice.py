@@ -35,7 +35,7 @@ SIZES = {
 
 MAX_ONE_HOT = 1_000_000
 ROWS_PER_STATE = 5
-TILES_PER_TILING = 400
+ROWS_PER_NAMED_TILE, MAX_NAMED_TILES = 250, 400
 MAX_COARSE_TILES = 600
 ROWS_PER_COARSE_TILE, ROWS_PER_FINE_TILE = 50, 8
 MAX_HIDDEN = 512
@@ -145,7 +145,8 @@ class FeatureChoice:
 
     def _tiles(self, **sizes: Any) -> FeatureMap:
         width = self.states.shape[1]
-        across = 8 if width >= 8 else int(np.clip(TILES_PER_TILING ** (1 / width) - 1, 4, 32))
+        per_tiling = min(len(self.states) / ROWS_PER_NAMED_TILE, MAX_NAMED_TILES)
+        across = 8 if width >= 8 else int(np.clip(per_tiling ** (1 / width) - 1, 4, 32))
         sizes.setdefault("tiles", across)
         return TileCoding(*data_ranges(self.states), **sizes)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..common.errors import SolveError
 from ..common.settings import Settings
-from ..features import FeatureMap, features_from_config
+from ..features import FeatureMap
 from .stages import PLAIN_SAMPLE_SHARE, Fit, Stage, best_constant
 from .steps import Steps
 from .tuned import Tuned
@@ -67,17 +67,14 @@ class Plan:
 
     def config(self) -> dict[str, Any]:
         """JSON values and arrays from which `from_config` rebuilds the plan."""
-        return vars(self) | {"base": self.base.config(), "features": self.features.config()}
+        parts = {"base": self.base.config(), "features": self.base.describe_map(self.features)}
+        return vars(self) | parts
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> "Plan":
         """The inverse of `config`."""
-        base, features = config["base"], config["features"]
-        parts = {
-            "base": ValueFunction.from_config(base),
-            "features": features_from_config(features),
-        }
-        return cls(**{**config, **parts})
+        base = ValueFunction.from_config(config["base"])
+        return cls(**{**config, "base": base, "features": base.find_map(config["features"])})
 
 
 def _closest_ridge(stage: Stage, reference: ValueFunction) -> float:

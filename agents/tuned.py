@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from ..features import FeatureMap, features_from_config
+from ..features import FeatureMap
 from .evidence import Evidence
 from .value_function import ValueFunction
 
@@ -41,7 +41,7 @@ class Tuned:
         """JSON values and arrays from which `from_config` rebuilds the record."""
         return vars(self) | {
             "function": self.function.config(),
-            "features": self.features.config(),
+            "features": self.function.describe_map(self.features),
             "trials": [asdict(trial) for trial in self.trials],
             "evidence": asdict(self.evidence),
         }
@@ -49,9 +49,10 @@ class Tuned:
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> "Tuned":
         """The inverse of `config`."""
+        function = ValueFunction.from_config(config["function"])
         rebuilt = {
-            "function": ValueFunction.from_config(config["function"]),
-            "features": features_from_config(config["features"]),
+            "function": function,
+            "features": function.find_map(config["features"]),
             "trials": [Trial(**trial) for trial in config["trials"]],
             "evidence": Evidence(**config["evidence"]),
         }

@@ -40,6 +40,16 @@ class ValueFunction:
         terms = [{"features": f.config(), "weights": theta} for f, theta in self.terms.items()]
         return {"constant": self.constant, "terms": terms}
 
+    def describe_map(self, features: FeatureMap) -> int | dict[str, Any]:
+        """A map's place among the terms if it has one, so that it is not saved twice."""
+        return list(self.terms).index(features) if features in self.terms else features.config()
+
+    def find_map(self, description: int | Mapping[str, Any]) -> FeatureMap:
+        """The inverse of `describe_map`."""
+        if isinstance(description, int):
+            return list(self.terms)[description]
+        return features_from_config(description)
+
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> "ValueFunction":
         """The inverse of `config`."""

@@ -15,6 +15,7 @@ from wislstd.features import (
     NetworkFeatures,
     OneHot,
     RandomFourier,
+    SampledTiles,
     TileCoding,
     features_from_config,
 )
@@ -25,6 +26,7 @@ LAYER = Layer(np.random.default_rng(1).normal(size=(3, 6)), np.ones(6), "tanh")
 MAPS = {
     "tiles": lambda: TileCoding(LOW, HIGH, tiles=[2, 3, 4], tilings=4),
     "subsets": lambda: TileCoding(LOW, HIGH, subsets=[[0], [2, 1]]),
+    "sampled": lambda: SampledTiles.covering(ROWS, np.eye(3), [1, 3], np.random.default_rng(0)),
     "fourier": lambda: FourierBasis(LOW, HIGH, order=4, coupling=2, max_features=30),
     "random": lambda: RandomFourier(LOW, HIGH, 20, seed=3),
     "network": lambda: NetworkFeatures(HiddenLayers(np.zeros(3), np.ones(3), 5.0, (LAYER,)), 2),
