@@ -62,7 +62,7 @@ def _draw(axes: "Axes", panel: Panel, labels: list[str]) -> None:
         dashes, shade = divmod(labels.index(label), 10)
         color = f"C{shade}"
         lines += axes.plot(x, mean, ("-", "--", ":")[dashes % 3], color=color)
-        if panel.bars:
+        if panel.bars or mean.size == 1:  # A band and a line need two points.
             axes.errorbar(x, mean, error, fmt="o", color=color, markersize=3, capsize=3)
         else:
             axes.fill_between(x, mean - error, mean + error, color=color, alpha=0.2, linewidth=0)
