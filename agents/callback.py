@@ -1,14 +1,18 @@
 """Evaluating a Stable-Baselines3 model while it trains."""
 
+import logging
 from typing import Any
 
 from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.logger import Logger
 
-from ..common.errors import SolveError, WislstdError
+from ..common.errors import WislstdError
 from ..common.global_generators import preserved_global_generators
 from ..experience import EnvSource
 from ..reporting import Result
 from .agent import PolicyEvaluationAgent
+
+logger = logging.getLogger(__name__)
 
 
 class EvaluationCallback(BaseCallback):
@@ -38,6 +42,8 @@ class EvaluationCallback(BaseCallback):
         super().__init__()
         if min(eval_freq, steps) < 1:
             raise WislstdError("eval_freq and steps must be 1 or more.")
+        if "tensorboard_log" in options:
+            raise WislstdError("The callback writes to the model's run. Set tensorboard_log there.")
         self._env, self._env_kwargs = env, options.pop("env_kwargs", None)
         self._every, self._steps, self._truth, self._options = eval_freq, steps, truth, options
         self._previous = 0
@@ -45,14 +51,14 @@ class EvaluationCallback(BaseCallback):
 
     def _on_training_start(self) -> None:
         self._previous = self.model.num_timesteps
-        if isinstance(self._env, EnvSource):
-            return
         training = [self.training_env.unwrapped, *getattr(self.training_env.unwrapped, "envs", ())]
         given = getattr(self._env, "unwrapped", None)
         if any(given is env.unwrapped for env in training):
             raise WislstdError("Give the callback an environment of its own, or an id.")
         with preserved_global_generators():
-            self._env = EnvSource(self._env, self._env_kwargs)
+            if not isinstance(self._env, EnvSource):
+                self._env = EnvSource(self._env, self._env_kwargs)
+            self._agent()  # Wrong options are refused now, before any training can be lost.
 
     def _on_step(self) -> bool:
         due = self.num_timesteps // self._every > self._previous // self._every
@@ -61,15 +67,18 @@ class EvaluationCallback(BaseCallback):
             try:
                 with preserved_global_generators():
                     self._evaluate()
-            except SolveError as error:  # An early policy may have no value. Training goes on.
-                self.logger.warn(f"wislstd has no estimate at step {self.num_timesteps}: {error}")
+            except WislstdError as error:  # An early policy may have no value. Training goes on.
+                logger.warning("No estimate at step %d. %s", self.num_timesteps, error)
         return True
 
-    def _evaluate(self) -> None:
+    def _agent(self) -> PolicyEvaluationAgent:
         options: dict[str, Any] = {"gamma": getattr(self.model, "gamma", 0.99)} | self._options
         agent = PolicyEvaluationAgent(self._env, self.model, **options)
         agent.warns = False
-        agent.learn(self._steps)
+        return agent
+
+    def _evaluate(self) -> None:
+        agent = self._agent().learn(self._steps)
         self.results[self.num_timesteps] = result = (
             agent.evaluate(cache=False) if self._truth else agent.result()
         )
@@ -82,7 +91,8 @@ class EvaluationCallback(BaseCallback):
         if result.truth is not None and result.value_error is not None:
             points |= {"truth": result.truth["start_value"], "value_error": result.value_error}
         # Through a logger of its own, so that the model's pending records stay as they are.
-        logger = type(self.logger)(self.logger.dir, self.logger.output_formats)
+        own = Logger(self.logger.dir, self.logger.output_formats)
         for name, value in points.items():
-            logger.record(f"wislstd/{name}", value)
-        logger.dump(self.num_timesteps)
+            own.record(f"wislstd/{name}", value)
+        own.record("time/total_timesteps", self.num_timesteps, exclude="tensorboard")
+        own.dump(self.num_timesteps)

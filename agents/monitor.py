@@ -2,72 +2,92 @@
 
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from ..estimators import WISLSTD
-from ..experience import Transitions
+from ..common.errors import WislstdError
 from ..reporting import Dashboard, Result, estimate_against_truth, value_surface
+from ..reporting.dashboard import event_files
 from ..truth import Truth
 from .learner import Learner
 from .stream import MAIN, Outcome
 from .value_function import ValueFunction
 
 PLOTTED_STATES = 10_000
+ALARM = "UNRELIABLE/reasons"
+"""Its capitals put it first among TensorBoard's cards."""
+
+
+class Point(NamedTuple):
+    """One point of one estimator's curve."""
+
+    run: str
+    tag: str
+    step: int
+    value: float
 
 
 class Monitor:
     """WIS-LSTD's run is the folder itself, and each baseline's is a folder inside it.
 
+    With no folder, it does nothing.
+
     Attributes:
-        history: Every point so far, as [run, tag, step, value]. A resumed run writes them anew.
+        history: Every point so far. Those of a loaded agent are written anew.
     """
 
     _learner: Learner
     _truth: Truth | None
-    _stack: ExitStack
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self.history: list[list[Any]] = []
+    def __init__(self, folder: str | Path | None) -> None:
+        self.folder = None if folder is None else Path(folder).expanduser()
+        self.history: list[Point] = []
         self._boards: dict[str, Dashboard] = {}
         self._latest: dict[tuple[str, str], int] = {}
-        self._clock = 0.0, 0
+        self._clock: tuple[float, int] | None = None
+        self._concluded: tuple[int, bool] | None = None
+        self._require_unused()
 
     @contextmanager
     def watching(self, learner: Learner, truth: Truth | None) -> Iterator[None]:
         """Record the learner's outcomes while the block runs."""
-        self._learner, self._truth, self._clock = learner, truth, (time.monotonic(), learner.rows)
-        with ExitStack() as self._stack:
-            self._boards = {}
-            if not self._latest:
+        if self.folder is not None:
+            self._learner, self._truth = learner, truth
+            if not self._boards:
+                self._require_unused()
                 restored, self.history = self.history, []
                 for run, tag, step, value in restored:
                     self._record(run, step, {tag: value})
             learner.watcher = self._show
-            try:
-                yield
-            finally:
-                learner.watcher = None
+        try:
+            yield
+        finally:
+            learner.watcher = None
+        self._flush()
 
-    def add(self, batch: Transitions, learned: WISLSTD | None) -> None:
-        """Pass a batch to the learner, and record the data so far."""
-        self._learner.add(batch, learned)
-        tally, (then, rows), now = self._learner.tally, self._clock, time.monotonic()
-        self._clock = now, tally.rows
+    def count(self) -> None:
+        """Record the data so far."""
+        if self.folder is None:
+            return
+        tally, now = self._learner.tally, time.perf_counter()
         points = {
             "data/effective_sample_size": tally.effective_sample_size(),
             "data/mean_ratio": tally.mean_ratio()[0],
             "data/largest_ratio": tally.largest_ratio,
             "data/episodes": tally.starts.seen,
-            "time/steps_per_second": (tally.rows - rows) / max(now - then, 1e-9),
         }
+        if self._clock is not None:
+            points["time/steps_per_second"] = (tally.rows - self._clock[1]) / (now - self._clock[0])
+        self._clock = now, tally.rows
         self._record(MAIN, tally.rows, points)
 
     def conclude(self, result: Result) -> None:
-        """Record the final values, the verdict, the settings and the pictures."""
-        learner, board = self._learner, self._board(MAIN)
+        """Record the final values, the verdict, the settings and the pictures, once."""
+        moment = result.settings["steps"], result.truth is not None
+        if self.folder is None or moment == self._concluded:
+            return
+        self._concluded, learner, board = moment, self._learner, self._board(MAIN)
         self._show(learner.rows, {MAIN: learner.function(), **learner.baselines()})
         points = {
             "start_value/low": result.interval[0],
@@ -75,9 +95,11 @@ class Monitor:
             "fit/reliable": not result.reasons,
             "fit/effective_sample_size": result.diagnostics["effective_sample_size"],
         }
+        if result.reasons or (MAIN, ALARM) in self._latest:
+            points[ALARM] = len(result.reasons)
         self._record(MAIN, learner.rows, points)
         board.text("verdict", learner.rows, str(result))
-        board.hyperparameters(result.settings)
+        board.hyperparameters({"verdict": result.verdict, **result.settings})
         for name, figure in pictures(learner, self._truth).items():
             board.figure(f"pictures/{name}", learner.rows, figure)
 
@@ -104,22 +126,29 @@ class Monitor:
             if run == MAIN:
                 points["fit/condition"] = learner.condition()
             self._record(run, rows, points)
+        self._flush()
 
     def _record(self, run: str, step: int, points: Mapping[str, float | None]) -> None:
         """A later fit replays the sample from its start. Only its new points are kept."""
         for tag, value in points.items():
             if value is not None and step > self._latest.get((run, tag), 0):
                 self._latest[run, tag] = step
-                self.history.append([run, tag, step, float(value)])
+                self.history.append(Point(run, tag, step, float(value)))
                 self._board(run).scalar(tag, step, value)
-        if run in self._boards:
-            self._boards[run].flush()
 
     def _board(self, run: str) -> Dashboard:
         if run not in self._boards:
-            board = Dashboard(self.folder if run == MAIN else self.folder / run)
-            self._boards[run] = self._stack.enter_context(board)
+            assert self.folder is not None
+            self._boards[run] = Dashboard(self.folder if run == MAIN else self.folder / run)
         return self._boards[run]
+
+    def _flush(self) -> None:
+        for board in self._boards.values():
+            board.flush()
+
+    def _require_unused(self) -> None:
+        if self.folder is not None and event_files(self.folder):
+            raise WislstdError(f"{self.folder} holds another run's dashboard. Name a new folder.")
 
 
 def pictures(learner: Learner, truth: Truth | None) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """What is being evaluated: a target, and if it can be run, an environment and a behavior."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,11 +10,15 @@ from ..common.errors import WislstdError
 from ..common.parallel import Workers
 from ..common.paths import location
 from ..experience import EnvSource, LogSource, Transitions, estimate_behavior, read_log
+from ..experience.registry import current_id
 from ..policies import Policy, describe, fingerprint, load_policy, make_behavior, target_probability
+from ..policies.behaviors import uniform_share
 from ..truth import Truth, measure_truth
 
 SAME_PROBABILITY = 1e-4
 """The relative difference that float32 networks show between batch sizes."""
+ABOUT_DATA = ("log", "columns", "behavior_estimated")
+ABOUT_BEHAVIOR = ("behavior", "epsilon", "behavior_description")
 
 
 @dataclass(frozen=True)
@@ -42,7 +46,7 @@ class Problem:
     ) -> "Problem":
         """Open the parts. See `EnvSource`, `load_policy` and `make_behavior` for each argument."""
         source = env if env is None or isinstance(env, EnvSource) else EnvSource(env, env_kwargs)
-        policy = acting = None
+        policy = None
         if target is not None:
             policy = load_policy(
                 target,
@@ -55,10 +59,6 @@ class Problem:
             )
         elif source is not None or stochastic or vecnormalize is not None:
             raise WislstdError("Name the target: the policy whose value is wanted.")
-        if source is not None and policy is not None:
-            acting = make_behavior([policy], behavior, epsilon, trust=trust)
-        elif behavior is not None or epsilon is not None:
-            raise WislstdError("behavior and epsilon need an environment. A log has its own.")
         recipe = (source and source.recipe) or {}
         origin = {
             "env": recipe.get("id"),
@@ -67,21 +67,42 @@ class Problem:
             "stochastic": stochastic,
             "vecnormalize": location(vecnormalize),
             "exploration_rate": exploration_rate,
-            "behavior": location(behavior),
-            "epsilon": epsilon,
             "target_description": policy and describe(policy),
             "target_fingerprint": policy and fingerprint(policy),
-            "behavior_description": acting and describe(acting),
+            **dict.fromkeys(ABOUT_BEHAVIOR),
             "log": [],
             "columns": {},
             "behavior_estimated": False,
         }
-        return cls(source, policy, acting, origin)
+        targets = [] if policy is None else [policy]
+        return cls(source, policy, None, origin).acting(targets, behavior, epsilon, trust)
+
+    def acting(
+        self, targets: Sequence[Policy], behavior: Any, epsilon: float | None, trust: bool
+    ) -> "Problem":
+        """The problem with a behavior that covers these targets, if it has an environment."""
+        if self.source is None:
+            if behavior is not None or epsilon is not None:
+                raise WislstdError("behavior and epsilon need an environment. A log has its own.")
+            return self
+        policy = make_behavior(targets, behavior, epsilon, trust=trust)
+        facts = location(behavior), uniform_share(behavior, epsilon), describe(policy)
+        origin = self.origin | dict(zip(ABOUT_BEHAVIOR, facts, strict=True))
+        return replace(self, behavior=policy, origin=origin)
+
+    def follow(self, saved: Mapping[str, Any]) -> None:
+        """Take over a saved origin's record of the data, and of the parts that this one lacks."""
+        prints = {origin["target_fingerprint"] for origin in (saved, self.origin)}
+        if len(prints - {None}) > 1:
+            target = self.origin["target"] or "The target"
+            raise WislstdError(f"{target} is not the policy that the saved agent evaluated.")
+        kept = [*ABOUT_DATA, *("env", "env_kwargs", *ABOUT_BEHAVIOR) * (self.source is None)]
+        self.origin.update(saved if self.target is None else {name: saved[name] for name in kept})
 
     def live(self) -> tuple[EnvSource, Policy, Policy]:
         """The environment, the target and the behavior, where all three exist."""
         if self.source is None or self.target is None or self.behavior is None:
-            raise WislstdError("This needs an environment and a target, and the agent lacks one.")
+            raise WislstdError("This needs an environment and a target. Give both to the agent.")
         return self.source, self.target, self.behavior
 
     def truth(self, gamma: float, seed: int, workers: Workers | None, **sizes: Any) -> Truth:
@@ -125,3 +146,15 @@ class Problem:
         """Batches with the target's probabilities and, if asked, estimated ones of the behavior."""
         filled = map(self.with_target_prob, batches)
         return estimate_behavior(filled) if estimate else filled
+
+
+def saved_arguments(
+    origin: Mapping[str, Any], env: Any, given: Mapping[str, Any]
+) -> dict[str, Any]:
+    """The arguments given, with a saved origin's where they are missing. Trust is never saved."""
+    names = ["stochastic", "vecnormalize", "exploration_rate"]
+    if env is not None and "behavior" not in given:
+        names += ["behavior", "epsilon"]
+    if isinstance(env, str) and current_id(env) == origin["env"]:
+        names.append("env_kwargs")
+    return {**{name: origin[name] for name in names}, **given}

@@ -1,22 +1,34 @@
 """Gathering what a learner found into a `Result`."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import asdict
+from importlib.metadata import version
 from typing import Any
 
+import numpy as np
+
+from ..common.errors import SolveError
 from ..reporting import Result
 from ..truth import Truth
 from .learner import Learner
 from .stream import Outcome
 from .value_function import ValueFunction
-from .verdict import assess
+from .verdict import MIN_ROWS, assess
 
 CHOSEN = ("trace_decay", "ridge", "emphasis")
 
 
 def report(learner: Learner, origin: Mapping[str, Any], truth: Truth | None) -> Result:
     """The truth goes only into the scores: `assess` never sees it."""
-    assessment, plan, tally = assess(learner), learner.plan(), learner.tally
+    try:
+        assessment, plan, tally = assess(learner), learner.plan(), learner.tally
+    except SolveError as error:
+        if learner.rows < MIN_ROWS:
+            raise SolveError(f"Too few steps to fit ({learner.rows}). Collect more.") from error
+        raise
+    if not np.isfinite([assessment.start_value, *assessment.interval]).all():
+        raise SolveError("The estimate overflowed. Scale the rewards down, and check the ratios.")
     tuned, given = learner.tuned(), asdict(learner.settings)
     chosen = {name: getattr(plan, name) for name in CHOSEN}
     if not learner.automatic:
@@ -36,7 +48,7 @@ def report(learner: Learner, origin: Mapping[str, Any], truth: Truth | None) -> 
         "fit_margin": assessment.fit_margin,
         "evidence": asdict(evidence),
     }
-    return Result(
+    result = Result(
         start_value=assessment.start_value,
         interval=assessment.interval,
         verdict="unreliable" if assessment.reasons else "reliable",
@@ -47,13 +59,26 @@ def report(learner: Learner, origin: Mapping[str, Any], truth: Truth | None) -> 
             **origin,
             **given,
             **chosen,
+            "estimator": list(learner.settings.estimator),
             "steps": learner.rows,
             "automatic": automatic,
+            "version": version("wislstd"),
         },
         diagnostics=diagnostics,
         trials=[asdict(trial) for trial in tuned.trials] if learner.automatic else [],
         baselines={name: _scored(one, learner, truth) for name, one in learner.baselines().items()},
     )
+    return Result(**_plain(vars(result)))
+
+
+def _plain(value: Any) -> Any:
+    """As strict JSON can hold it: Python's own numbers, and None for one that overflowed."""
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value)(map(_plain, value))
+    value = value.item() if isinstance(value, np.generic) else value
+    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def _scored(outcome: Outcome, learner: Learner, truth: Truth | None) -> dict[str, Any]:

@@ -14,8 +14,7 @@ class Settings:
     gamma: float = 0.99
     """The discount. 1 needs a target that terminates."""
     features: str = "auto"
-    """auto, or one of tiles, fourier, random-fourier, network and one-hot. Sizes follow a colon
-    and + joins kinds, as in tiles:tiles=10,tilings=8 or fourier:order=7+network."""
+    """auto, tiles, fourier, random-fourier, network or one-hot; or as in tiles:tiles=9+network."""
     trace_decay: float | None = None
     """λ: 0 bootstraps after one step, 1 uses whole returns."""
     ridge: float | None = None

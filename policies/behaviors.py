@@ -51,18 +51,15 @@ def make_behavior(
     continuous = isinstance(action_space, spaces.Box)
     name = behavior if isinstance(behavior, str) else ""
 
+    epsilon = uniform_share(behavior, epsilon)
     groups: list[Sequence[Policy]]
     if behavior is None or name == "uniform":
-        epsilon = 1.0 if name else DEFAULT_EPSILON if epsilon is None else epsilon
         groups = [targets]
     elif name.partition(":")[0] == "soft":
-        epsilon = epsilon or 0.0
         groups = [[_soften(target, _temperature(name)) for target in targets]]
         if continuous and any(map(is_deterministic, targets)):
             groups.append(targets)
     else:
-        if epsilon is None:
-            epsilon = DEFAULT_EPSILON if is_model(behavior) else 0.0
         other = load_policy(
             behavior,
             stochastic=epsilon == 0,
@@ -80,6 +77,17 @@ def make_behavior(
         if not any(_may_cover(part, target) for part in parts):
             raise coverage_error(result, target)
     return result
+
+
+def uniform_share(behavior: Any, epsilon: float | None) -> float:
+    """The share of uniform actions that `make_behavior` mixes in, given these arguments."""
+    name = behavior if isinstance(behavior, str) else ""
+    if name == "uniform":
+        return 1.0
+    if epsilon is not None:
+        return epsilon
+    explores = name.partition(":")[0] == "soft" or not (behavior is None or is_model(behavior))
+    return 0.0 if explores else DEFAULT_EPSILON
 
 
 def _temperature(name: str) -> float:

@@ -1,6 +1,7 @@
 """Writing TensorBoard's event files, without TensorFlow or torch."""
 
 import io
+import secrets
 import textwrap
 import time
 from collections.abc import Mapping
@@ -19,17 +20,24 @@ LAYOUT = {
 """The charts of the Custom Scalars tab, in order, with the tags that each overlays."""
 
 
+def event_files(folder: Path) -> list[Path]:
+    """Those of the run in this folder, and of the runs directly inside it."""
+    return [*folder.glob("*.tfevents.*"), *folder.glob("*/*.tfevents.*")]
+
+
 class Dashboard:
-    """One TensorBoard run. Use it as a context manager, or events may be lost."""
+    """One TensorBoard run. Events reach the disk at `flush`, or at the end of a `with` block.
+
+    TensorBoard's own writer is not used: its thread turns a full disk into a traceback.
+    """
 
     def __init__(self, folder: Path) -> None:
         from tensorboard.compat.proto import event_pb2, summary_pb2
         from tensorboard.plugins.custom_scalar import layout_pb2
-        from tensorboard.summary.writer.event_file_writer import EventFileWriter
 
         self._event, self._summary = event_pb2.Event, summary_pb2.Summary
-        # An absolute path, since TensorBoard would take some relative ones for URLs.
-        self._writer = EventFileWriter(str(folder.resolve()), max_queue_size=1000)
+        self._path = folder / f"events.out.tfevents.{time.time():.0f}.{secrets.token_hex(4)}"
+        self._pending = [self._event(wall_time=time.time(), file_version="brain.Event:2")]
         charts = [{"title": title, "multiline": {"tag": tags}} for title, tags in LAYOUT.items()]
         layout = layout_pb2.Layout(category=[{"title": "Main curves", "chart": charts}])
         self._bytes("custom_scalars__config__", 0, "custom_scalars", layout.SerializeToString())
@@ -38,11 +46,18 @@ class Dashboard:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._writer.close()
+        self.flush()
 
     def flush(self) -> None:
         """Let a running TensorBoard see what was written."""
-        self._writer.flush()
+        from tensorboard.summary.writer.record_writer import RecordWriter
+
+        if self._pending:
+            events, self._pending = self._pending, []
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            with self._path.open("ab") as file:
+                for event in events:
+                    RecordWriter(file).write(event.SerializeToString())
 
     def scalar(self, tag: str, step: int, value: float) -> None:
         """One point of a curve."""
@@ -65,7 +80,7 @@ class Dashboard:
 
         plain = (bool, int, float, str)
         values = {k: v if isinstance(v, plain) else str(v) for k, v in settings.items()}
-        self._writer.add_event(self._event(wall_time=time.time(), summary=hparams_pb(values)))
+        self._pending.append(self._event(wall_time=time.time(), summary=hparams_pb(values)))
 
     def _bytes(self, tag: str, step: int, plugin: str, content: bytes) -> None:
         tensor = {"dtype": "DT_STRING", "string_val": [content]}
@@ -73,4 +88,4 @@ class Dashboard:
 
     def _add(self, step: int, **value: Any) -> None:
         summary = self._summary(value=[value])
-        self._writer.add_event(self._event(wall_time=time.time(), step=step, summary=summary))
+        self._pending.append(self._event(wall_time=time.time(), step=step, summary=summary))

@@ -1,10 +1,12 @@
 """The outcome of an evaluation, as it is returned, printed and saved."""
 
+import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from ..common.archive import write_json
+from ..common.errors import WislstdError
 from .summary import summary
 
 
@@ -30,6 +32,15 @@ class Result:
     def write(self, path: Path) -> None:
         """Save as strict JSON."""
         write_json(path, asdict(self))
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        """The inverse of `write`."""
+        try:
+            content = json.loads(path.read_bytes())
+            return cls(**content | {"interval": tuple(content["interval"])})
+        except (LookupError, TypeError, ValueError) as error:
+            raise WislstdError(f"{path} is damaged: {error!r}") from error
 
     def __repr__(self) -> str:
         return summary(self)

@@ -45,10 +45,10 @@ def table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
     return "\n".join(lines)
 
 
-def number(value: Any) -> str:
+def number(value: Any, digits: int = 4) -> str:
     """A value for people to read."""
     if isinstance(value, float):
-        return f"{value:,.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.4g}"
+        return f"{value:,.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.{digits}g}"
     return "-" if value is None else str(value)
 
 
@@ -66,23 +66,28 @@ def _entries(result: "Result") -> Iterator[tuple[str, str]]:
     yield "Start value", f"{number(result.start_value)}  ({interval})"
     if (truth := result.truth) is not None:
         error = result.start_value - truth["start_value"]
-        value = f"{number(truth['start_value'])} ± {truth['standard_error']:.2g}"
+        value = number(truth["start_value"])
+        if (noise := truth["standard_error"] or 0) > 1e-9 * abs(truth["start_value"]):
+            value += f" ± {noise:.2g}"
         yield "Truth", f"{value}, so the estimate is off by {error:+.3g}"
         yield "", truth["method"]
-        scales = f"a constant guess has {truth['constant_error']:.3g}"
-        yield "Value error", f"{result.value_error:.3g}  ({scales}; noise {truth['noise']:.2g})"
+        scales = f"a constant guess has {number(truth['constant_error'], 3)}"
+        scales += f"; the truth's own noise is {truth['noise']:.2g}" if truth["noise"] else ""
+        yield "Value error", f"{number(result.value_error, 3)}  ({scales})"
     for position, (name, scores) in enumerate(result.baselines.items()):
         text = scores["failure"] or f"start value {number(scores['start_value'])}"
         if scores["value_error"] is not None:
             text += f", value error {scores['value_error']:.3g}"
         yield "" if position else "Baselines", f"{name}: {text}"
+    if settings["env"]:
+        yield "Environment", settings["env"]
     yield "Target", settings["target_description"] or "the log's target_prob"
     behavior = "the log's" if settings["log"] else settings["behavior_description"] or "yours"
     if settings["behavior_estimated"]:
         behavior += ", with probabilities estimated from it, whose error the interval leaves out"
     yield "Behavior", behavior
     data = f"{settings['steps']:,} steps in {facts['episodes']:,} episodes"
-    data += f", effective sample size {facts['effective_sample_size']:,.0f}"
+    data += f", effective sample size {facts['effective_sample_size'] or 0:,.0f}"
     yield "Data", f"{data}, gamma {settings['gamma']:g}, seed {settings['seed']}"
     clipped = f"; {facts['clipped_share']:.1%} of states clipped" if facts["clipped_share"] else ""
     yield "Features", settings["feature_description"] + clipped
@@ -94,7 +99,7 @@ def _entries(result: "Result") -> Iterator[tuple[str, str]]:
     yield "Fit", ", ".join(parts)
     made = [trial for trial in result.trials if trial["start_value"] is not None]
     for position, trial in enumerate(made if len(made) > 1 else []):
-        marks = f"held-out error {trial['held_out_error']:.3g}, start value "
+        marks = f"held-out error {number(trial['held_out_error'], 3)}, start value "
         yield (
             "" if position else "Tried",
             f"{trial['name']}: {marks}{number(trial['start_value'])}",

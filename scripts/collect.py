@@ -8,11 +8,15 @@ from wislstd.studies.options import LiveOptions, TargetOptions
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options(LiveOptions, TargetOptions):
-    """Run the behavior and write its transitions as a log."""
-
+class _Log:
     out: Path
     """A new file, ending in .npz, .parquet or .csv."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options(LiveOptions, TargetOptions, _Log):
+    """Run the behavior and write its transitions as a log."""
+
     seed: int = 0
     """With the same seed, train collects the same transitions."""
 

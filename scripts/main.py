@@ -1,6 +1,7 @@
 """The `wislstd` command. Only the chosen subcommand is imported, so that it starts quickly."""
 
 import importlib
+import io
 import logging
 import sys
 from collections.abc import Sequence
@@ -38,14 +39,18 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.exit(f"wislstd: error: {name!r} is not a command.\n\n{USAGE}")
     import tyro
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # Not every encoding has λ or ±.
     command = importlib.import_module(f"wislstd.scripts.{name.replace('-', '_')}")
     logging.basicConfig(format="note: %(message)s")
     style = (tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone)
     try:
         rest = getattr(command, "expand", list)(rest)
         command.run(tyro.cli(command.Options, args=rest, prog=f"wislstd {name}", config=style))
-    except (WislstdError, OSError) as error:
-        sys.exit(f"wislstd: error: {error}")
+    except (WislstdError, OSError, MemoryError) as error:
+        from wislstd.reporting import printable
+
+        sys.exit(f"wislstd: error: {printable(str(error) or 'Out of memory.')}")
     except KeyboardInterrupt:
         advice = " Pass --resume to continue." if hasattr(command.Options, "resume") else ""
         print(f"Stopped.{advice}", file=sys.stderr)

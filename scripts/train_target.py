@@ -17,8 +17,7 @@ class Options:
     out: Path
     """A new folder. Give it to other commands as --target."""
     algorithm: str = "ppo"
-    """ppo, a2c, dqn, sac, td3 or ddpg; with sb3-contrib, trpo, qrdqn, tqc, crossq, ars or
-    maskableppo."""
+    """ppo, a2c, dqn, sac, td3, ddpg, or contrib's trpo, qrdqn, tqc, crossq, ars, maskableppo."""
     steps: int = 100_000
     """Environment steps to train for."""
     seed: int = 0

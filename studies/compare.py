@@ -3,8 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +14,11 @@ from ..agents.agent import PolicyEvaluationAgent
 from ..agents.verdict import Z95, standard_error
 from ..common.archive import write_json
 from ..common.errors import WislstdError
-from ..common.folders import claim
 from ..experience import EnvSource, Transitions, collect_rounds
-from ..policies import describe, make_behavior
 from ..policies.compatibility import require_same_actions, require_same_observations
 from ..reporting import Result, number, printable, ranking, save_figure, table
 from .options import CompareOptions
+from .run_folder import claimed
 from .train import finish
 
 
@@ -67,17 +65,15 @@ class Comparison:
 
 def compare(options: CompareOptions) -> Comparison:
     """Write comparison.json, comparison.png and a run for each target into `options.out`."""
-    agents = dict(zip(_names(options.targets), _agents(options), strict=True))
-    out = claim(options.out)
-    with ExitStack() as stack:
-        takers = [stack.enter_context(agent.learning()) for agent in agents.values()]
-        total = None if options.log else options.steps
-        bar = stack.enter_context(tqdm(total=total, unit="step", unit_scale=True, disable=None))
-        for batches in _shared_batches(list(agents.values()), options):
-            for take, batch in zip(takers, batches, strict=True):
-                take(batch, None)
-            bar.update(len(batches[0]))
-    unranked = {name: finish(agent, out / name) for name, agent in agents.items()}
+    out, total = options.out, None if options.log else options.steps
+    with claimed(out):
+        agents = dict(zip(_names(options.targets), _agents(options), strict=True))
+        with tqdm(total=total, unit="step", unit_scale=True, disable=None) as bar:
+            for batches in _shared_batches(list(agents.values()), options):
+                for agent, batch in zip(agents.values(), batches, strict=True):
+                    agent.add(batch)
+                bar.update(len(batches[0]))
+        unranked = {name: finish(agent, out / name) for name, agent in agents.items()}
     results = dict(sorted(unranked.items(), key=lambda item: -item[1].start_value))
     pairs = itertools.combinations(results, 2)
     differences = [_difference(high, low, agents, results) for high, low in pairs]
@@ -120,12 +116,8 @@ def _agents(options: CompareOptions) -> list[PolicyEvaluationAgent]:
     for target in targets[1:]:
         require_same_observations(target.observation_space, targets[0].observation_space)
         require_same_actions(target.action_space, targets[0].action_space)
-    if source is None and (behavior is not None or epsilon is not None):
-        raise WislstdError("behavior and epsilon need an environment. A log has its own.")
-    acting = make_behavior(targets, behavior, epsilon, trust=options.trust) if source else None
     for agent in agents:
-        agent.problem = replace(agent.problem, behavior=acting)
-        agent.problem.origin["behavior_description"] = acting and describe(acting)
+        agent.problem = agent.problem.acting(targets, behavior, epsilon, options.trust)
         agent.warns = False  # The table leads with it.
         agent.learner.choices = agents[0].learner.choices
     return agents

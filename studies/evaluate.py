@@ -1,62 +1,44 @@
 """Scoring a saved run on fresh probes."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..agents.agent import load
+from ..agents.agent import PolicyEvaluationAgent
 from ..agents.monitor import pictures
-from ..agents.problem import Problem
+from ..agents.saving import RESULT_FILE, Saved
 from ..common.errors import WislstdError
-from ..common.parallel import Workers
-from ..policies import fingerprint
 from ..reporting import Result, save_figure
-from .options import require_trust
+from .options import EvaluateOptions, json_object, require_trust
 
 FOLDER = "evaluation"
 
 
-def evaluate(
-    run: Path,
-    *,
-    env: str | None = None,
-    target: str | None = None,
-    probes: int | None = None,
-    trust: bool = False,
-    workers: Workers | None = None,
-) -> Result:
+def evaluate(options: EvaluateOptions) -> Result:
     """Write result.json and the plots into the run's evaluation folder.
 
-    `env` and `target` replace the saved ones. With no environment there is no truth.
+    With no environment, saved or given, there is no truth.
     """
-    agent = load(run, workers=workers)
-    agent.warns = False  # The summary leads with it.
-    origin: dict[str, Any] = agent.problem.origin
-    if env is None:
-        require_trust(origin["env"], trust)
-    if env or origin["env"]:
-        if not (target or origin["target"]):
-            raise WislstdError(f"{run} does not record its target's file. Name it with --target.")
-        names = ("stochastic", "vecnormalize", "exploration_rate", "behavior", "epsilon")
-        problem = Problem.load(
-            env or origin["env"],
-            target or origin["target"],
-            env_kwargs=origin["env_kwargs"] if env in (None, origin["env"]) else None,
-            trust=trust,
-            **{name: origin[name] for name in names},
-        )
-        if origin["target_fingerprint"] not in (None, fingerprint(problem.live()[1])):
-            raise WislstdError(
-                f"{problem.origin['target']} is not the target that {run} evaluated."
-            )
-        agent.problem = replace(problem, origin=origin)
-        agent.evaluate(purpose="evaluate", n_probes=probes)
-    elif target is not None:
+    run, saved = options.run, Saved.read(options.run)
+    env, target = options.env or saved.origin["env"], options.target or saved.origin["target"]
+    if options.env is None:
+        require_trust(env, options.trust)
+    if env and not target:
+        raise WislstdError(f"{run} does not record its target's file. Name it with --target.")
+    if options.target and not env:
         raise WislstdError(f"{run} does not record an environment. Name it with --env.")
-    result, folder = agent.result(), output_folder(run)
+    given: dict[str, Any] = {"trust": options.trust, "workers": options.workers()}
+    if options.stochastic:
+        given["stochastic"] = True
+    if options.env_kwargs is not None:
+        given["env_kwargs"] = json_object("env_kwargs", options.env_kwargs)
+    agent = PolicyEvaluationAgent.restored(saved, env, env and target, **given)
+    agent.warns = False  # The summary leads with it.
+    # The result is about the behavior that gave the data, whichever one finds the probes.
+    agent.problem.origin["behavior_description"] = saved.origin["behavior_description"]
+    result = agent.evaluate(purpose="evaluate", n_probes=options.probes) if env else agent.result()
     for name, figure in pictures(agent.learner, agent.truth).items():
-        save_figure(folder / f"{name}.png", figure)
-    result.write(folder / "result.json")
+        save_figure(output_folder(run) / f"{name}.png", figure)
+    result.write(output_folder(run) / RESULT_FILE)
     return result
 
 

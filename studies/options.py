@@ -3,11 +3,25 @@
 import json
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from tyro.conf import Positional, arg
 
 from ..common.errors import WislstdError
 from ..common.parallel import Workers
 from ..common.settings import Settings
+
+
+def _shown(metavar: str | None = None) -> Any:
+    """How --help shows an option whose default goes without saying."""
+    return arg(metavar=metavar, help_behavior_hint="")
+
+
+Flag = Annotated[bool, _shown()]
+OptionalPath = Annotated[str | None, _shown("PATH")]
+OptionalFloat = Annotated[float | None, _shown()]
+
+# --help lists the fields of a class's last base first.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,32 +30,46 @@ class WorkerOptions:
 
     jobs: int = 1
     """Local processes; -1 for one on each core."""
-    scheduler: str | None = None
-    """The address of a running Dask scheduler, whose workers are used instead."""
+    scheduler: Annotated[str | None, _shown("ADDRESS")] = None
+    """A running Dask scheduler, whose workers are used instead."""
 
     def workers(self) -> Workers:
         return Workers(self.jobs, self.scheduler)
 
 
 @dataclass(frozen=True, kw_only=True)
-class LiveOptions(WorkerOptions):
-    """The environment, and how the policies act in it."""
-
-    env: str | None = None
+class _Acting:
+    env: Annotated[str | None, _shown("ID")] = None
     """A Gymnasium id, or module:Id. Without a log, it defaults to an RL Zoo target's own."""
-    env_kwargs: str = "{}"
-    """The environment's arguments, as JSON."""
     steps: int = 100_000
     """Steps for the behavior to take."""
-    stochastic: bool = False
+    stochastic: Flag = False
     """Evaluate the target's sampled actions instead of its most likely ones."""
-    behavior: str | None = None
+    behavior: Annotated[str | None, _shown("NAME|PATH")] = None
     """uniform, soft, soft:TEMPERATURE or another model. By default, the target itself."""
-    epsilon: float | None = None
+    epsilon: OptionalFloat = None
     """The share of uniform actions that is mixed into the behavior; 0.3 by default."""
-    exploration_rate: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Logged:
+    log: Annotated[tuple[str, ...], _shown("FILE ...")] = ()
+    """Learn from these logs (.npz, Parquet, CSV or Minari) instead of running the behavior."""
+    columns: Annotated[tuple[str, ...], _shown("OURS=THEIRS ...")] = ()
+    """The log's names for our columns, such as reward=r behavior_log_prob=logp."""
+    estimate_behavior: Flag = False
+    """Estimate behavior probabilities that were never logged. Discrete actions only."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class LiveOptions(WorkerOptions, _Acting):
+    """The environment, and how the policies act in it."""
+
+    env_kwargs: Annotated[str, _shown("JSON")] = "{}"
+    """The environment's arguments, such as '{"is_slippery": false}'."""
+    exploration_rate: OptionalFloat = None
     """The ε of a stochastic DQN target; by default, its last in training."""
-    trust: bool = False
+    trust: Flag = False
     """Let model files and saved runs execute their code. Only for files that you trust."""
 
     def env_id(self, target: str | None) -> str:
@@ -52,7 +80,8 @@ class LiveOptions(WorkerOptions):
             if not self.env:
                 require_trust(env, self.trust)
             return env
-        raise WislstdError("Name the environment with --env, or a log with --log.")
+        other = ", or a log with --log" if isinstance(self, _Logged) else ""
+        raise WislstdError(f"Name the environment with --env{other}.")
 
     def problem_options(self) -> dict[str, Any]:
         """The keyword arguments of `Problem.load`."""
@@ -62,17 +91,10 @@ class LiveOptions(WorkerOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class DataOptions(LiveOptions, Settings):
+class DataOptions(LiveOptions, Settings, _Logged, _Acting):
     """Where the transitions come from, and how they are fitted."""
 
-    log: tuple[str, ...] = ()
-    """Learn from these logs (.npz, Parquet, CSV or Minari) instead of running the behavior."""
-    columns: tuple[str, ...] = ()
-    """The log's names for our columns, such as reward=r behavior_log_prob=logp."""
-    estimate_behavior: bool = False
-    """Estimate behavior probabilities that were never logged. Discrete actions only."""
-    truth: bool = True
-    """Score the estimate against ground truth, where there is an environment."""
+    truth: Annotated[Flag, arg(help="Skip ground truth, which only scores the estimate.")] = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -98,30 +120,60 @@ class DataOptions(LiveOptions, Settings):
 class TargetOptions:
     """One target."""
 
-    target: str | None = None
+    target: OptionalPath = None
     """An SB3 .zip or an RL Zoo agent's folder. A log with target_prob needs none."""
-    vecnormalize: str | None = None
+    vecnormalize: OptionalPath = None
     """The target's VecNormalize file, if it is not beside the model; none for no statistics."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class TrainOptions(DataOptions, TargetOptions):
-    """Learn a target's value function, live or from a log."""
-
+class _Run:
     out: Path
     """A new folder for the dashboard, the saved agent and result.json."""
-    resume: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainOptions(DataOptions, TargetOptions, _Run):
+    """Learn a target's value function, live or from a log."""
+
+    resume: Flag = False
     """Continue the stopped run in --out. Its other options need not be repeated."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class CompareOptions(DataOptions):
-    """Rank several targets on one log, or on one behavior's experience."""
-
-    targets: tuple[str, ...]
+class _Compared:
+    targets: Annotated[tuple[str, ...], arg(metavar="PATH PATH ...")]
     """Two or more SB3 .zip files or RL Zoo folders."""
     out: Path
     """A new folder for the table, the plot and a run for each target."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class CompareOptions(DataOptions, _Compared):
+    """Rank several targets on one log, or on one behavior's experience."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Scored:
+    run: Positional[Path]
+    """The --out folder of a run, or a saved agent."""
+    probes: Annotated[int | None, _shown()] = None
+    """The number of probe states; by default, as many as a few seconds allow."""
+    env: Annotated[str | None, _shown("ID")] = None
+    """The environment, if the run has none."""
+    env_kwargs: Annotated[str | None, _shown("JSON")] = None
+    """Its arguments."""
+    target: OptionalPath = None
+    """The target, if the run has none or it has moved."""
+    stochastic: Flag = False
+    """For a run that had no target: the log's target_prob is that of its sampled actions."""
+    trust: Flag = False
+    """Let the run's environment and model files execute their code."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvaluateOptions(WorkerOptions, _Scored):
+    """Score a saved run against ground truth on fresh probes, and write its plots."""
 
 
 def json_object(name: str, text: str) -> dict[str, Any]:

@@ -1,9 +1,10 @@
 """A job's folder: claimed once, and resumed only with the options that began it."""
 
+import hashlib
 import json
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import MISSING, asdict, fields, replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -39,14 +40,14 @@ def resumed(options: Options) -> Options:
                     f"cannot go on with {given[field.name]!r}."
                 )
         values = {n: tuple(v) if isinstance(v, list) else v for n, v in saved.items() if n in given}
-        merged = replace(options, **values)
+        merged, digests = replace(options, **values), _digests(saved)
     except WislstdError:
         raise
     except (OSError, LookupError, TypeError, ValueError) as error:
         raise WislstdError(f"Cannot resume from {path}: {error!r}") from error
     if not options.env:
         require_trust(merged.env, options.trust)
-    if changed := [name for name, size in _sizes(saved).items() if stamps.get(name) != size]:
+    if changed := [name for name, digest in digests.items() if stamps.get(name) != digest]:
         raise WislstdError(f"{changed[0]} has changed since {options.out} was begun.")
     return merged
 
@@ -72,18 +73,27 @@ def begun(options: Any, progress: str) -> Iterator[None]:
             return
     elif is_begun(folder):
         raise WislstdError(f"{folder} holds a run. Choose another folder, or pass --resume.")
-    existed, recorded = folder.exists(), _recorded(options)
-    claim(folder)
-    content = {"version": FORMAT_VERSION, "options": recorded, "files": _sizes(recorded)}
-    try:
+    recorded = _recorded(options)
+    with claimed(folder, progress):
+        content = {"version": FORMAT_VERSION, "options": recorded, "files": _digests(recorded)}
         write_json(folder / OPTIONS_FILE, content)
         yield
+
+
+@contextmanager
+def claimed(folder: Path, progress: str | None = None) -> Iterator[None]:
+    """Claim a new folder. A refusal takes it back, unless the file `progress` exists by then."""
+    created = [path for path in (folder, *folder.parents) if not path.exists()]
+    claim(folder)
+    try:
+        yield
     except WislstdError:
-        if not (folder / progress).exists():
+        if progress is None or not (folder / progress).exists():
             for entry in folder.iterdir():
                 shutil.rmtree(entry) if entry.is_dir() else entry.unlink()
-            if not existed:
-                folder.rmdir()
+            with suppress(OSError):  # Another job may have come to share a parent.
+                for path in created:
+                    path.rmdir()
         raise
 
 
@@ -96,6 +106,11 @@ def _recorded(options: Any) -> dict[str, Any]:
     return recorded
 
 
-def _sizes(recorded: dict[str, Any]) -> dict[str, int]:
-    logs = map(Path, recorded.get("log", ()))
-    return {str(path): path.stat().st_size for path in logs if path.is_file()}
+def _digests(recorded: dict[str, Any]) -> dict[str, str]:
+    """Of the files that the data comes from. A saved agent knows its target by itself."""
+    digests = {}
+    for name in [*recorded.get("log", ()), recorded.get("behavior")]:
+        if isinstance(name, str) and Path(name).is_file():
+            with open(name, "rb") as file:
+                digests[name] = hashlib.file_digest(file, "sha256").hexdigest()
+    return digests

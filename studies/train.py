@@ -1,16 +1,19 @@
 """One run: learn, checkpoint, and leave a dashboard, a saved agent and result.json."""
 
 import time
+from functools import partial
 from pathlib import Path
 
 from tqdm import tqdm
 
-from ..agents.agent import AGENT_FILE, PolicyEvaluationAgent
+from ..agents.agent import PolicyEvaluationAgent, load
+from ..agents.saving import AGENT_FILE, RESULT_FILE
+from ..common.errors import WislstdError
 from ..reporting import Result
+from ..reporting.dashboard import event_files
 from .options import TrainOptions
 from .run_folder import begun, is_begun, resumed
 
-RESULT_FILE = "result.json"
 CHECKPOINT_SECONDS = 2.0
 CHECKPOINT_SHARE = 0.05
 """The most of a run's time that checkpoints may take."""
@@ -21,8 +24,15 @@ def train(options: TrainOptions) -> Result:
     out = options.out
     if options.resume and is_begun(out):
         options = resumed(options)
+        if (out / RESULT_FILE).exists():
+            return Result.read(out / RESULT_FILE)
+    elif options.resume and not (options.target or options.log):
+        raise WislstdError(f"{out} holds no run to resume.")
     with begun(options, progress=AGENT_FILE):
-        agent = PolicyEvaluationAgent(
+        for events in event_files(out):
+            events.unlink()  # The checkpoint holds their points, and none from after it.
+        make = partial(load, out) if (out / AGENT_FILE).exists() else PolicyEvaluationAgent
+        agent = make(
             options.env if options.log else options.env_id(options.target),
             options.target,
             vecnormalize=options.vecnormalize,
@@ -33,10 +43,6 @@ def train(options: TrainOptions) -> Result:
             **options.settings(),
         )
         agent.warns = False  # The summary leads with it.
-        if (out / AGENT_FILE).exists():
-            agent.restore(out)
-        for events in out.glob("**/events.out.tfevents.*"):
-            events.unlink()  # The checkpoint holds their points, and none from after it.
         _learn(agent, options)
         return finish(agent, out)
 
@@ -51,13 +57,15 @@ def finish(agent: PolicyEvaluationAgent, out: Path) -> Result:
 
 def _learn(agent: PolicyEvaluationAgent, options: TrainOptions) -> None:
     done, total = agent.num_timesteps, None if options.log else options.steps
-    due = time.monotonic() + CHECKPOINT_SECONDS
+    due: float | None = None
     with tqdm(initial=done, total=total, unit="step", unit_scale=True, disable=None) as bar:
 
         def progress(rows: int) -> None:
             nonlocal due
             bar.update(rows)
-            if (began := time.monotonic()) >= due:
+            began = time.monotonic()
+            due = due or began + CHECKPOINT_SECONDS
+            if began >= due:
                 agent.save(options.out)
                 now = time.monotonic()
                 due = now + max(CHECKPOINT_SECONDS, (now - began) / CHECKPOINT_SHARE)
