@@ -1,7 +1,7 @@
 """Running a sweep: collect once for each behavior and seed, fit in groups, and save each group."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -45,7 +45,8 @@ class _Run(NamedTuple):
 def sweep(options: SweepOptions) -> SweepResult:
     """Run the sweep, or with `resume`, what is left of it, and write its files."""
     if options.resume and is_begun(options.out):
-        options = resumed(options)
+        saved = resumed(options)  # A target that is an object cannot come from the folder.
+        options = replace(saved, target=saved.target or options.target)
     grid = groups(options)
     with begun(options, progress=PARTS):
         job = _Sweep.prepare(options, grid)

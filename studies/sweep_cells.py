@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Any, NamedTuple
@@ -12,9 +12,9 @@ import numpy as np
 from ..agents.feature_choice import FeatureChoice, parse_features
 from ..agents.learner import FIRST_MILESTONE, PILOT_ROWS, Learner
 from ..agents.steps import Steps
-from ..agents.stream import MAIN, baseline_names, takes_ridge
+from ..agents.stream import takes_ridge
 from ..agents.tally import Tally
-from ..agents.value_function import ValueFunction, linear_values
+from ..agents.value_function import linear_values
 from ..agents.verdict import ratio_faults
 from ..common.arrays import Array, FloatArray
 from ..common.errors import WislstdError
@@ -136,29 +136,24 @@ class _Fit:
             self._one_pass({one: sharing[one] for one in members}, features)
 
     def plain(self) -> None:
-        """The automatic fit, and the estimators that give a start value alone."""
-        job, settings = self.job, replace(self.job.settings, emphasis=None)
-        names = [one.estimator for one in job.group]
-        _, start_only = baseline_names(Settings(estimator=tuple(set(names) - {AUTO})))
-        robust = [name for name in start_only if START_VALUE_ESTIMATORS[name].needs_values]
-        for name in set(start_only) - set(robust):
-            self._start_value(name, [])
-        if AUTO not in names and not robust:
+        """The start-value estimators and the automatic fit. What rests on that fit has no curve."""
+        job, steps = self.job, self.steps
+        kinds = {one: START_VALUE_ESTIMATORS.get(one.estimator) for one in job.group}
+        fitted = [one for one, kind in kinds.items() if kind is None or kind.needs_values]
+        for setting in kinds.keys() - fitted:
+            self._start_value(setting, [], self._stretches())
+        if not fitted:
             return
+        settings = replace(job.settings, emphasis=None)
         learner = Learner(settings, job.space, job.network, job.wrapper_features)
-
-        def show(rows: int, outcomes: Mapping[str, Any]) -> None:
-            if isinstance(function := outcomes.get(MAIN), ValueFunction):
-                values = learner.values(self._scored_states(), function)
-                self._score(Setting(AUTO), rows, values)
-
-        learner.watcher = show if job.curves and AUTO in names else None
         learner.add(job.data)
-        if AUTO in names:
-            show(len(self.steps), {MAIN: learner.function()})
-        for name in robust:
-            values = learner.tuned().function(self.steps.states)
-            self._start_value(name, [values[: len(self.steps)], values[self.steps.following]])
+        for setting in fitted:
+            if setting.estimator == AUTO:
+                self._score(setting, len(steps), learner.values(self._scored_states()))
+            else:
+                values = learner.tuned().function(steps.states)
+                pair = [values[: len(steps)], values[steps.following]]
+                self._start_value(setting, pair, [slice(len(steps))])
 
     def _one_pass(self, sharing: Mapping[Setting, list[Setting]], features: FeatureMap) -> None:
         estimators = {one: _estimator(one, features.n_features) for one in sharing}
@@ -188,15 +183,17 @@ class _Fit:
             for setting, column in zip(weights, values.T, strict=True):
                 self._score(setting, rows, column)
 
-    def _start_value(self, name: str, values: list[FloatArray]) -> None:
-        estimator, steps = START_VALUE_ESTIMATORS[name](), self.steps
+    def _start_value(
+        self, setting: Setting, values: list[FloatArray], stretches: Iterable[slice]
+    ) -> None:
+        estimator, steps = START_VALUE_ESTIMATORS[setting.estimator](), self.steps
         columns: list[Array] = [steps.reward, steps.rho, steps.gamma_next, steps.last, *values]
-        for rows in self._stretches():
+        for rows in stretches:
             try:
                 estimator.update_batch(*(column[rows] for column in columns))
-                self._record(Setting(name), rows.stop, estimator.value, None)
+                self._record(setting, rows.stop, estimator.value, None)
             except WislstdError as error:
-                self.points[Setting(name)][rows.stop] = failed(error, rows.stop)
+                self.points[setting][rows.stop] = failed(error, rows.stop)
 
     def _stretches(self) -> Iterator[slice]:
         """The rows from one point of a curve to the next."""

@@ -13,7 +13,7 @@ from ..reporting import Curve, Dashboard, Panel, plot_curves, printable
 from .sweep_cells import Point, Setting
 from .sweep_results import Behavior, Measure, Series, SweepResult, best, grouped
 
-__all__ = ["learning_panel", "write_files"]
+__all__ = ["AXES", "learning_panel", "write_files"]
 
 COLUMNS = ("behavior", "epsilon", *Setting._fields, "seed", *Point._fields)
 AXES = {"trace_decay": "λ", "ridge": "ridge", "step_size": "step size", "correction": "correction"}
@@ -32,7 +32,7 @@ def write_files(result: SweepResult, folder: Path) -> None:
     learning, sensitivity = [], []
     for behavior, estimators in result.by_estimator().items():
         chosen = [best(candidates) for candidates in estimators.values()]
-        title = f"{behavior}: {'best' if behavior.truth else 'median'} settings"
+        title = f"Behavior {behavior}: {'best' if behavior.truth else 'median'} settings"
         learning += [learning_panel(title, chosen, measure) for measure in _measures(behavior)]
         sensitivity += [_sensitivity_panel(behavior, estimators, axis) for axis in AXES]
     for name, panels in (("curves.png", learning), ("sensitivity.png", sensitivity)):
@@ -44,9 +44,8 @@ def write_files(result: SweepResult, folder: Path) -> None:
 def learning_panel(title: str, chosen: Iterable[Series], measure: Measure) -> Panel:
     """Mean curves of one series for each estimator."""
     curves = _drawable({one.setting.estimator: one.curve(measure) for one in chosen})
-    dots = all(len(list(curve.x)) == 1 for curve in curves.values())  # type: ignore[arg-type]
     label, errors = measure.replace("_", " "), measure != "start_value"
-    return Panel(title, "steps", label, curves, bars=dots, x_scale="log", log_y=errors)
+    return Panel(title, "steps", label, curves, x_scale="log", log_y=errors)
 
 
 def _sensitivity_panel(
@@ -61,8 +60,8 @@ def _sensitivity_panel(
                 label = f"{name}, {features}" if len(maps) > 1 else name
                 lines[label] = {x: best(values[x]).final(measure) for x in sorted(values)}
     label, errors = measure.replace("_", " "), measure != "start_value"
-    curves = _drawable(lines)
-    return Panel(str(behavior), AXES[axis], label, curves, bars=True, x_scale="even", log_y=errors)
+    title, curves = f"Behavior {behavior}", _drawable(lines)
+    return Panel(title, AXES[axis], label, curves, bars=True, x_scale="even", log_y=errors)
 
 
 def _measures(behavior: Behavior) -> list[Measure]:
