@@ -80,7 +80,8 @@ class Dashboard:
 
         plain = (bool, int, float, str)
         values = {k: v if isinstance(v, plain) else str(v) for k, v in settings.items()}
-        self._pending.append(self._event(wall_time=time.time(), summary=hparams_pb(values)))
+        summary = hparams_pb(values, trial_id="")  # Or runs with equal settings would be averaged.
+        self._pending.append(self._event(wall_time=time.time(), summary=summary))
 
     def _bytes(self, tag: str, step: int, plugin: str, content: bytes) -> None:
         tensor = {"dtype": "DT_STRING", "string_val": [content]}
