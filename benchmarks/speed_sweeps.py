@@ -14,6 +14,7 @@ from timing import Row
 RUN = f"--env {CAR} --steps 100000 --features fourier:order=15"  # 256 features.
 GRID = "--trace-decay 0 0.5 0.75 0.9 0.95 1 --ridge 0.001 0.01 0.1 1 10 100 1000"
 LONG_SECONDS = 60
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
 def rows() -> Iterator[Row]:
@@ -23,9 +24,9 @@ def rows() -> Iterator[Row]:
     single, grid = _seconds(train), _seconds(f"sweep {RUN} {GRID}")
     yield Row("A 6 λ × 7 ridge sweep, 100,000 steps, 256 features", "one run", grid / single, 4)
 
-    seeds, serial = 16, 0.0
+    seeds, serial = 32, 0.0
     while serial < LONG_SECONDS:
-        seeds += 8
+        seeds *= 2
         long = f"sweep {RUN} {GRID} --seed {' '.join(map(str, range(seeds)))}"
         serial = _seconds(long)
     work = f"That sweep over {seeds} seeds, two workers"
@@ -33,13 +34,13 @@ def rows() -> Iterator[Row]:
 
 
 def _seconds(command: str) -> float:
-    """The wall time of a command that finds no truth in the cache."""
+    """The wall time of a command, with one thread a process and no truth in the cache."""
     with tempfile.TemporaryDirectory() as folder:
         arguments = [*command.split(), "--target", DQN_CAR(CAR), "--out", Path(folder) / "out"]
         began = time.perf_counter()
         subprocess.run(
             [sys.executable, "-m", "wislstd.scripts.main", *arguments],
-            env=os.environ | {"WISLSTD_CACHE": folder},
+            env=os.environ | ONE_THREAD | {"WISLSTD_CACHE": folder},
             stdout=subprocess.DEVNULL,
             check=True,
         )

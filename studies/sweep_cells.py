@@ -108,8 +108,7 @@ class Job:
         try:
             fit.plain() if self.group[0].features is None else fit.on_features()
         except Exception as error:  # Recorded, so that the other cells are not lost.
-            for points in fit.points.values():
-                points.setdefault(len(self.data), failed(error, len(self.data)))
+            fit.fail(self.group, error)
         curves = [sorted(points.values()) for points in fit.points.values()]
         return curves, list(ratio_faults(fit.tally))
 
@@ -132,8 +131,16 @@ class _Fit:
         sharing: dict[Setting, list[Setting]] = {}
         for setting in job.group:
             sharing.setdefault(setting._replace(ridge=None), []).append(setting)
-        for members in _passes(list(sharing), features.n_features):
-            self._one_pass({one: sharing[one] for one in members}, features)
+        passes = list(_passes(list(sharing), features.n_features))
+        while passes:
+            members = passes.pop()
+            try:
+                self._one_pass({one: sharing[one] for one in members}, features)
+            except Exception as error:
+                if len(members) == 1:
+                    self.fail(sharing[members[0]], error)
+                else:  # Each goes alone, so that only the one at fault fails.
+                    passes += [[one] for one in members]
 
     def plain(self) -> None:
         """The start-value estimators and the automatic fit. What rests on that fit has no curve."""
@@ -154,6 +161,11 @@ class _Fit:
                 values = learner.tuned().function(steps.states)
                 pair = [values[: len(steps)], values[steps.following]]
                 self._start_value(setting, pair, [slice(len(steps))])
+
+    def fail(self, settings: list[Setting], error: Exception) -> None:
+        """Record the error for each of these settings that has no final point."""
+        for setting in settings:
+            self.points[setting].setdefault(len(self.steps), failed(error, len(self.steps)))
 
     def _one_pass(self, sharing: Mapping[Setting, list[Setting]], features: FeatureMap) -> None:
         estimators = {one: _estimator(one, features.n_features) for one in sharing}

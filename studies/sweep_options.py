@@ -7,10 +7,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from tyro.conf import arg
 
 from ..common.errors import WislstdError
-from .options import TrainOptions
+from .options import Flag, OptionalPath, TrainOptions
 
 __all__ = ["AUTO", "SweepOptions", "toml_arguments"]
 
@@ -38,17 +40,16 @@ class SweepOptions(TrainOptions):
     """For gtd: its second step size over its first."""
     behavior: tuple[str, ...] = (TARGET,)
     """Any of target, uniform, soft, soft:TEMPERATURE and other models."""
-    epsilon: tuple[float, ...] = ()
+    epsilon: Annotated[tuple[float, ...], arg(help_behavior_hint="")] = ()
     """Shares of uniform actions to mix into each behavior; by default, as in train."""
     seed: tuple[int, ...] = (0,)
     """Each seed has its own experience."""
-    curves: bool = True
-    """Also solve at 1,000, 2,000, 4,000, … steps, for learning curves."""
-    config: Path | None = None
+    curves: Annotated[Flag, arg(help="Solve only at the end, and skip the learning curves.")] = True
+    config: OptionalPath = None
     """A TOML file of these options. The command line wins over it."""
     out: Path
     """A new folder for the tables, the plots and the dashboard."""
-    resume: bool = False
+    resume: Flag = False
     """Continue the stopped sweep in --out. Its other options need not be repeated."""
 
     def __post_init__(self) -> None:

@@ -15,6 +15,7 @@ from tensorboard.plugins.hparams.metadata import parse_session_start_info_plugin
 from wislstd.agents.problem import Problem
 from wislstd.agents.steps import Steps
 from wislstd.common.errors import WislstdError
+from wislstd.estimators import TD
 from wislstd.experience import Transitions, collect_rounds
 from wislstd.scripts.main import main
 from wislstd.studies import sweep as running
@@ -184,6 +185,13 @@ def test_the_plots_and_the_hyperparameter_view_hold_the_means(finished):
 def test_features_that_cannot_be_built_lose_no_others(tmp_path):
     sweep(pole(tmp_path, features=("network", FOURIER)))
     assert all(bool(row["failure"]) == (row["features"] == "network") for row in read(tmp_path))
+
+
+def test_an_estimator_that_raises_loses_no_other_in_its_pass(tmp_path, monkeypatch):
+    monkeypatch.setattr(TD, "_learn", lambda *_: 1 / 0)
+    sweep(pole(tmp_path, estimator=("td", "wis-lstd"), trace_decay=0.5))
+    found = {(row["estimator"], row["failure"]) for row in read(tmp_path)}
+    assert found == {("td", "ZeroDivisionError: division by zero"), ("wis-lstd", "")}
 
 
 def test_an_environment_that_crashes_is_recorded_as_text_and_loses_no_other_seed(
