@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -73,6 +73,10 @@ def _draw(axes: "Axes", panel: Panel, labels: list[str]) -> None:
     axes.set_yscale("log" if panel.log_y else "linear")
     axes.grid(alpha=0.25)
     axes.set(title=panel.title, xlabel=panel.x_label, ylabel=panel.y_label)
-    legend = axes.legend(lines, list(panel.curves), fontsize="small")
+    place: dict[str, Any] = {}
+    if len(lines) > 5:  # So many would cover the curves.
+        columns = max(70 // (6 + max(map(len, panel.curves))), 1)
+        place = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.2), "ncols": columns}
+    legend = axes.legend(lines, list(panel.curves), fontsize="small", **place)
     for text in (axes.title, axes.xaxis.label, axes.yaxis.label, *legend.get_texts()):
         text.set_parse_math(False)
