@@ -11,13 +11,14 @@ from .evidence import Evidence, root_mean_square
 from .learner import SAMPLE_ROWS, Learner
 from .tally import Tally
 
-Z95 = 1.96
-WIDEST = 0.125
-"""The largest half-width of a reliable interval, as a share of the values' scale."""
+Z95, Z99 = 1.96, 2.58
+TOLERATED = 0.1
+"""A reliable estimate is off by less than this share of the values' scale."""
 MAX_EDGE_SHARE = 0.15
 MAX_OUTLIVES = 3.0
 MAX_RATIO_GAP = 0.02
 MAX_DRIFT = 2.0
+MAX_NEW_STATES = 0.01
 MIN_EPISODES = 5
 MIN_ROWS = 200
 
@@ -56,17 +57,16 @@ def assess(learner: Learner) -> Assessment:
     margin = quantile * math.hypot(fit_error, start_error) + unseen
     low, high = min(reference, estimate) - margin, max(reference, estimate) + margin
 
+    noise, roughness = Z99 * math.hypot(sampling, start_error), Z95 * approximation
     if reasons := list(_faults(learner, evidence)):
         low, high = lowest, highest
-    elif margin + stray > WIDEST * scale:
+    elif max(noise, roughness) + unseen + stray > TOLERATED * scale:
         causes = {
             "the settings given put it far from the automatic fit. Leave them unset": stray,
             "the target reaches states where the data never takes its action. Collect more, "
             "or explore less so that the behavior gets there": unseen,
-            "the data is too little for how much returns vary. Collect more": Z95
-            * math.hypot(sampling, start_error),
-            "the values are too rough for the data to resolve. Explore less, or collect more": Z95
-            * approximation,
+            "the data is too little for how much returns vary. Collect more": noise,
+            "the values are too rough for this data. Explore less, or collect more": roughness,
         }
         cause = max(causes, key=causes.__getitem__)
         reasons = [f"The estimate may be off by {margin + stray:.3g} or more, because {cause}."]
@@ -122,11 +122,18 @@ def _faults(learner: Learner, evidence: Evidence) -> Iterator[str]:
             f"The estimate has the target last {evidence.outlives:.1f} times as long as the "
             "behavior does, which no episode in the data shows. Explore less."
         )
-    if len(later := tally.witnesses(after=SAMPLE_ROWS)) >= MIN_ROWS and not learner.tabular:
-        errors = later.td_errors(learner.tuned().function(later.states))
-        floor = 1e-3 * max(map(abs, tally.rewards))
-        if root_mean_square(errors, later.rho) > MAX_DRIFT * evidence.step_error + floor:
-            yield (
-                f"The rows after the first {SAMPLE_ROWS:,} differ from those, which the features "
-                "were chosen for. Put the episodes in random order."
-            )
+    if _drifted(learner, evidence):
+        yield (
+            f"The rows after the first {SAMPLE_ROWS:,} differ from those, which the features "
+            "were chosen for. Put the episodes in random order."
+        )
+
+
+def _drifted(learner: Learner, evidence: Evidence) -> bool:
+    if len(later := learner.tally.witnesses(after=SAMPLE_ROWS)) < MIN_ROWS:
+        return False
+    if learner.tabular:
+        return bool(learner.tuned().features.clipped(later.observation).mean() > MAX_NEW_STATES)
+    errors = later.td_errors(learner.tuned().function(later.states))
+    rounding = 1e-3 * max(map(abs, learner.tally.rewards))
+    return root_mean_square(errors, later.rho) > MAX_DRIFT * evidence.step_error + rounding

@@ -96,6 +96,13 @@ def test_later_rows_from_elsewhere_are_noticed(spring, fitted, small_sample):
     assert not says(assess(fitted(spring().data(400))), "random order")
 
 
+def test_later_rows_with_states_that_have_no_feature_are_noticed(chain, fitted, small_sample):
+    first = chain.data(160)
+    others = {name: getattr(first, name) + 6 for name in ("observation", "next_observation")}
+    assert says(assess(fitted(Transitions.join([first, replace(first, **others)]))), "random order")
+    assert not assess(fitted(chain.data(400))).reasons
+
+
 def test_a_behavior_that_never_gets_there_is_unreliable():
     agent = PolicyEvaluationAgent("MountainCar-v0", TARGET, behavior="uniform").learn(30_000)
     result = agent.evaluate(n_starts=50, n_probes=2)
