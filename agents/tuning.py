@@ -114,6 +114,7 @@ class _Staged:
         self.smoother = Smoother(data.sample.observation, choice.scale, self.rng)
         self.coarse, self.waves = choice.coarse_tiles, choice.waves()
         self.condition: float | None = None
+        self.scores: dict[float, float] = {}
 
     def plain(self, rows: int) -> Fit:
         data = self.data
@@ -129,10 +130,11 @@ class _Staged:
         corrected = self._corrected(rows, guesses)
         self.fine = self.choice.fine_tiles(self.smoother.metric())
         stage = data.stage(rows, corrected, self.fine)
-        fits = {ridge: stage.fit(ridge) for ridge in FINE_RIDGES}
-        self.scores = {ridge: data.score(fit) for ridge, fit in fits.items()}
-        self.ridge = min(r for r in fits if self.scores[r] <= SLACK * min(self.scores.values()))
-        self.halves = _Members(*guesses, corrected, fits[self.ridge])
+        for ridge in FINE_RIDGES:
+            self.scores[ridge] = data.score(fit := stage.fit(ridge))
+            if self.scores[ridge] > SLACK * min(self.scores.values()):
+                break
+            self.ridge, self.halves = ridge, _Members(*guesses, corrected, fit)
         best = blend_shares([data.held_out(fit) for fit in self.halves.blended])
         self.shares = (1 - FINE_SHARE) * best + [0, 0, FINE_SHARE]
         return blend(self.halves.blended, self.shares)

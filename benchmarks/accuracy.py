@@ -68,6 +68,7 @@ def measures(runs: list[Run]) -> dict[str, str]:
     """The headline figures."""
     covered = [one for one in runs if not one.hard]
     standard = [one for one in covered if one.steps == 100_000]
+    misled = sum(one.reliable and abs(one.error) > 0.1 for one in runs)
 
     def middle_and_worst(values: list[float], form: Callable[[float], str]) -> str:
         return f"{form(float(np.median(values)))}, {form(max(values))}"
@@ -85,7 +86,7 @@ def measures(runs: list[Run]) -> dict[str, str]:
         "Intervals that hold the truth": f"{np.mean([one.holds for one in runs]):.0%}",
         "Median width, covered": f"{np.median([one.high - one.low for one in covered]):.1%}",
         "Called reliable, covered, 100,000 steps": f"{np.mean([r.reliable for r in standard]):.0%}",
-        "Called reliable, yet off by over 10%": f"{sum(one.reliable and abs(one.error) > 0.1 for one in runs)} of {len(runs)}",
+        "Called reliable, yet off by over 10%": f"{misled} of {len(runs)}",
     }
 
 
