@@ -106,7 +106,7 @@ class PolicyEvaluationAgent:
         """Let the behavior take this many more steps, and fit the values."""
         if not (total_timesteps >= 0 and float(total_timesteps).is_integer()):
             raise WislstdError(f"total_timesteps must be a whole number, not {total_timesteps!r}.")
-        self._take_loop()
+        self._begin()
         self.learner.end_episode()
         steps = int(total_timesteps)
         for batch in live_batches(self.problem, self.learner, steps, self._rounds, self.workers):
@@ -132,7 +132,7 @@ class PolicyEvaluationAgent:
             skip: The number of leading rows that were learned already.
             progress: Is told the size of each batch.
         """
-        self._take_loop()
+        self._begin()
         if not skip:
             self.learner.end_episode()
         self.learner.space = self.learner.space or log_space(log)
@@ -220,6 +220,11 @@ class PolicyEvaluationAgent:
         agent._monitor.history = saved.curves
         agent._own_files.add(saved.path.resolve())
         return agent
+
+    def _begin(self) -> None:
+        self._take_loop()
+        with self._watching():  # Any ground truth is measured first, off the clock.
+            self._monitor.start(self.learner.rows)
 
     def _learn(self, batches: Iterable[Batch], progress: Progress | None = None) -> None:
         for batch, learned in batches:

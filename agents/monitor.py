@@ -11,10 +11,15 @@ from ..reporting import Dashboard, Result, estimate_against_truth, value_surface
 from ..reporting.dashboard import event_files
 from ..truth import Truth
 from .learner import Learner
+from .report import condition
 from .stream import MAIN, Outcome
 from .value_function import ValueFunction
 
 PLOTTED_STATES = 10_000
+HYPERPARAMETERS = (
+    *("env", "target", "stochastic", "behavior", "epsilon", "steps", "gamma", "seed"),
+    *("features", "trace_decay", "ridge", "emphasis"),
+)
 ALARM = "UNRELIABLE/reasons"
 """Its capitals put it first among TensorBoard's cards."""
 
@@ -66,6 +71,10 @@ class Monitor:
             learner.watcher = None
         self._flush()
 
+    def start(self, rows: int) -> None:
+        """Measure throughput from now."""
+        self._clock = time.perf_counter(), rows
+
     def count(self) -> None:
         """Record the data so far."""
         if self.folder is None:
@@ -79,7 +88,7 @@ class Monitor:
         }
         if self._clock is not None:
             points["time/steps_per_second"] = (tally.rows - self._clock[1]) / (now - self._clock[0])
-        self._clock = now, tally.rows
+        self.start(tally.rows)
         self._record(MAIN, tally.rows, points)
 
     def conclude(self, result: Result) -> None:
@@ -99,7 +108,8 @@ class Monitor:
             points[ALARM] = len(result.reasons)
         self._record(MAIN, learner.rows, points)
         board.text("verdict", learner.rows, str(result))
-        board.hyperparameters({"verdict": result.verdict, **result.settings})
+        shown = {name: result.settings[name] for name in HYPERPARAMETERS}
+        board.hyperparameters({"verdict": result.verdict, **shown})
         for name, figure in pictures(learner, self._truth).items():
             board.figure(f"pictures/{name}", learner.rows, figure)
 
@@ -124,7 +134,7 @@ class Monitor:
                 points["value_error/noise_floor"] = truth.noise
                 points["value_error/constant_guess"] = truth.constant_error
             if run == MAIN:
-                points["fit/condition"] = learner.condition()
+                points["fit/condition"] = condition(learner)
             self._record(run, rows, points)
         self._flush()
 

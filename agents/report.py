@@ -37,16 +37,16 @@ def report(learner: Learner, origin: Mapping[str, Any], truth: Truth | None) -> 
         chosen |= {"feature_description": tuned.description, "ridge": tuned.finest_ridge}
     automatic = [name for name in CHOSEN if given[name] is None]
     automatic += ["features"] * (given["features"] == "auto" and learner.features is None)
-    evidence = tuned.evidence
+    evidence = {name: fact for name, fact in vars(tuned.evidence).items() if name != "condition"}
     diagnostics = {
         "episodes": tally.starts.seen,
         "mean_ratio": tally.mean_ratio()[0],
         "largest_ratio": tally.largest_ratio,
         "effective_sample_size": learner.effective_sample_size(),
-        "condition": learner.condition(),
+        "condition": condition(learner),
         "clipped_share": float(plan.features.clipped(tally.witnesses().observation).mean()),
         "fit_margin": assessment.fit_margin,
-        "evidence": asdict(evidence),
+        "evidence": evidence,
     }
     result = Result(
         start_value=assessment.start_value,
@@ -69,6 +69,12 @@ def report(learner: Learner, origin: Mapping[str, Any], truth: Truth | None) -> 
         baselines={name: _scored(one, learner, truth) for name, one in learner.baselines().items()},
     )
     return Result(**_plain(vars(result)))
+
+
+def condition(learner: Learner) -> float | None:
+    """To three digits: it is an estimate, whose last bits vary from one solve to the next."""
+    estimate = learner.condition()
+    return estimate and float(f"{estimate:.3g}")
 
 
 def _plain(value: Any) -> Any:

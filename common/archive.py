@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,11 @@ from .errors import WislstdError
 from .memory import require_memory
 
 HEADER = "wislstd_header"
+DAMAGE = (
+    *(OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error),
+    *(ValueError, SyntaxError, TokenError),
+)
+"""What zipfile and NumPy raise for damaged bytes."""
 
 
 @contextmanager
@@ -103,7 +109,7 @@ def read_arrays(path: Path) -> dict[str, Array]:
             }
     except WislstdError:
         raise
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+    except DAMAGE as error:
         raise WislstdError(f"Cannot read {path}: {error}") from error
 
 

@@ -73,7 +73,12 @@ def compare(options: CompareOptions) -> Comparison:
                 for agent, batch in zip(agents.values(), batches, strict=True):
                     agent.add(batch)
                 bar.update(len(batches[0]))
-        unranked = {name: finish(agent, out / name) for name, agent in agents.items()}
+        unranked = {}
+        for name, agent in agents.items():
+            try:
+                unranked[name] = finish(agent, out / name)
+            except WislstdError as error:
+                raise WislstdError(f"{name} cannot be evaluated. {error}") from error
     results = dict(sorted(unranked.items(), key=lambda item: -item[1].start_value))
     pairs = itertools.combinations(results, 2)
     differences = [_difference(high, low, agents, results) for high, low in pairs]
@@ -95,7 +100,7 @@ def compare(options: CompareOptions) -> Comparison:
 
 
 def _agents(options: CompareOptions) -> list[PolicyEvaluationAgent]:
-    """One agent for each target, sharing the environment, the behavior and the feature maps."""
+    """One agent for each target, sharing the environment and the behavior."""
     arguments = options.problem_options()
     behavior, epsilon = arguments.pop("behavior"), arguments.pop("epsilon")
     env = options.env if options.log else options.env_id(options.targets[0])
@@ -119,7 +124,6 @@ def _agents(options: CompareOptions) -> list[PolicyEvaluationAgent]:
     for agent in agents:
         agent.problem = agent.problem.acting(targets, behavior, epsilon, options.trust)
         agent.warns = False  # The table leads with it.
-        agent.learner.choices = agents[0].learner.choices
     return agents
 
 

@@ -82,13 +82,18 @@ def begun(options: Any, progress: str) -> Iterator[None]:
 
 @contextmanager
 def claimed(folder: Path, progress: str | None = None) -> Iterator[None]:
-    """Claim a new folder. A refusal takes it back, unless the file `progress` exists by then."""
+    """Claim a new folder. A refusal takes it back, unless the file `progress` exists by then.
+
+    A job without such a file cannot resume, so Ctrl-C takes its folder back too.
+    """
     created = [path for path in (folder, *folder.parents) if not path.exists()]
     claim(folder)
     try:
         yield
-    except WislstdError:
-        if progress is None or not (folder / progress).exists():
+    except (WislstdError, KeyboardInterrupt) as error:
+        if progress is None or (
+            isinstance(error, WislstdError) and not (folder / progress).exists()
+        ):
             for entry in folder.iterdir():
                 shutil.rmtree(entry) if entry.is_dir() else entry.unlink()
             with suppress(OSError):  # Another job may have come to share a parent.

@@ -1,8 +1,11 @@
+import json
 import os
 import subprocess
 import sys
 from pathlib import Path
 
+import gymnasium
+import numpy as np
 import pytest
 
 
@@ -47,3 +50,76 @@ def cluster(tmp_path):
             for worker in workers:
                 worker.kill()
                 worker.wait()
+
+
+class Lake:
+    """A fixed policy on FrozenLake-v1, as a function, with values solved from the table."""
+
+    BEST = (0, 3, 3, 3, 0, 0, 0, 0, 3, 1, 0, 0, 0, 2, 1, 0)
+
+    def __init__(self, actions=BEST):
+        self.table = np.eye(4)[list(actions)]
+
+    def __call__(self, states):
+        return self.table[states]
+
+    def values(self, gamma=0.99):
+        moves, rewards = np.zeros((16, 16)), np.zeros(16)
+        for state, row in gymnasium.make("FrozenLake-v1").unwrapped.P.items():
+            for chance, following, reward, ends in row[self.table[state].argmax()]:
+                moves[state, following] += chance * (not ends)
+                rewards[state] += chance * reward
+        return np.linalg.solve(np.eye(16) - gamma * moves, rewards)
+
+    def save(self, path):
+        """As a PPO model whose most likely action is this policy's."""
+        import torch
+        from stable_baselines3 import PPO
+
+        model = PPO("MlpPolicy", "FrozenLake-v1", policy_kwargs={"net_arch": []}, device="cpu")
+        model.policy.action_net.weight.data = torch.tensor(3 * self.table.T, dtype=torch.float32)
+        model.save(path)
+        return path
+
+
+@pytest.fixture(scope="session")
+def lake():
+    return Lake()
+
+
+@pytest.fixture(scope="session")
+def lake_file(lake, tmp_path_factory):
+    return lake.save(tmp_path_factory.mktemp("lake") / "best.zip")
+
+
+@pytest.fixture(scope="session")
+def command():
+    """Run a command in this process. With `out`, return the strict JSON of its result."""
+    from wislstd.scripts.main import main
+
+    def run(*arguments, out=None):
+        main([*map(str, arguments), *(["--out", str(out)] if out else [])])
+        if out and (out / "result.json").is_file():
+            return json.loads((out / "result.json").read_text(), parse_constant=pytest.fail)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def events():
+    """A run's events, as TensorBoard reads them."""
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    return lambda folder: EventAccumulator(str(folder)).Reload()
+
+
+@pytest.fixture(scope="session")
+def curves(events):
+    """A run's (step, value) pairs by tag, but for the timings."""
+
+    def read(folder):
+        run = events(folder)
+        tags = [tag for tag in run.Tags()["scalars"] if not tag.startswith("time/")]
+        return {tag: [(point.step, point.value) for point in run.Scalars(tag)] for tag in tags}
+
+    return read
