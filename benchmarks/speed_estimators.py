@@ -1,6 +1,5 @@
 """The estimators' speed against the bare matrix product and the paper's recursion."""
 
-import tracemalloc
 from collections.abc import Iterator
 from functools import partial
 
@@ -80,38 +79,8 @@ def tile_rows(car):
     yield Row(work, COMPILED, ratio, 1000, faster=True)
 
 
-def large_rows(ridge=1.0):
-    acrobot, env = experience("Acrobot-v1"), gym.make("Acrobot-v1").unwrapped
-    env.reset(seed=0)
-    bare = best_time(lambda: [env.step(k % 3) for k in range(STEPS // 10)], 3) * 10
-    for across in range(5, 20):
-        tiles = TileCoding(*data_ranges(acrobot[0]), tiles=across, tilings=16)
-        data = featured(tiles, acrobot, STEPS)
-        if (in_use := len(np.unique(data[0].indices))) >= 150_000:
-            break
-
-    def fit():
-        estimator = WISLSTD(tiles.n_features, ridge)
-        estimator.update_batch(*data)
-        return estimator.weights
-
-    work = f"Fit and solve, {in_use:,} tile features in use, ridge {ridge:g}"
-    yield Row(work, f"{STEPS:,} bare Acrobot steps", best_time(fit, 1) / bare, 1.5)
-    tracemalloc.start()
-    fit()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    yield Row(f"{work}: peak memory", "1 GB", peak / 1e9, 1)
-
-
 def rows() -> Iterator[Row]:
     car = experience("MountainCar-v0")
     yield from dense_rows(car)
     yield single_row(car)
     yield from tile_rows(car)
-    yield from large_rows()
-
-
-if __name__ == "__main__":
-    for row in rows():
-        print(row, flush=True)

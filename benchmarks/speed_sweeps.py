@@ -1,20 +1,16 @@
 """Sweeps through the commands: against single runs, and on two workers against one."""
 
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from processes import command, measured
 from tasks import CAR, DQN_CAR
 from timing import Row
 
 RUN = f"--env {CAR} --steps 100000 --features fourier:order=15"  # 256 features.
 GRID = "--trace-decay 0 0.5 0.75 0.9 0.95 1 --ridge 0.001 0.01 0.1 1 10 100 1000"
 LONG_SECONDS = 60
-ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
 def rows() -> Iterator[Row]:
@@ -33,15 +29,8 @@ def rows() -> Iterator[Row]:
     yield Row(work, "one worker", serial / _seconds(f"{long} --jobs 2"), 1.7, faster=True)
 
 
-def _seconds(command: str) -> float:
-    """The wall time of a command, with one thread a process and no truth in the cache."""
+def _seconds(line: str) -> float:
+    """The wall time of a command, with no truth in the cache."""
     with tempfile.TemporaryDirectory() as folder:
-        arguments = [*command.split(), "--target", DQN_CAR(CAR), "--out", Path(folder) / "out"]
-        began = time.perf_counter()
-        subprocess.run(
-            [sys.executable, "-m", "wislstd.scripts.main", *arguments],
-            env=os.environ | ONE_THREAD | {"WISLSTD_CACHE": folder},
-            stdout=subprocess.DEVNULL,
-            check=True,
-        )
-        return time.perf_counter() - began
+        arguments = command(*line.split(), "--target", DQN_CAR(CAR), "--out", Path(folder) / "out")
+        return measured(arguments, {"WISLSTD_CACHE": folder})[0]

@@ -27,9 +27,11 @@ class Row:
     def met(self) -> bool:
         return self.ratio >= self.target if self.faster else self.ratio <= self.target
 
+    @property
+    def goal(self) -> str:
+        return f"at {'least' if self.faster else 'most'} {self.target:,g}"
+
     def __str__(self) -> str:
-        """A line of a Markdown table."""
-        bound, unit = ("at least", "× faster") if self.faster else ("at most", "×")
-        ratio = f"{self.ratio:,.{0 if self.ratio >= 100 else 2}f}{unit}"
-        target = f"{bound} {self.target:,g}{'' if self.met else ' (missed)'}"
-        return f"| {self.work} | {self.against} | {ratio} | {target} |"
+        """The ratio, marked if it misses its target."""
+        digits = f"{self.ratio:,.{0 if self.ratio >= 100 else 1 if self.ratio >= 10 else 2}f}"
+        return digits if self.met else f"**{digits}**"
