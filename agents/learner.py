@@ -60,8 +60,6 @@ class Learner:
         self._plan_rows = SAMPLE_ROWS if chooses else PILOT_ROWS
         self.tally = Tally()
         self.watcher: Watcher | None = None
-        self.choices: dict[int, FeatureChoice] = {}
-        """By the rows that it was made from. Learners of one stream of states may share it."""
         self._sample: list[Steps] = []
         self._tuned: Tuned | None = None
         self._stream: Stream | None = None
@@ -206,12 +204,7 @@ class Learner:
         return Stream(plan, self.settings, self.tuned().function if self._doubly_robust else None)
 
     def _choice(self, sample: Steps) -> FeatureChoice:
-        if len(sample) not in self.choices:
-            for rows in set(self.choices) - {PILOT_ROWS}:
-                del self.choices[rows]
-            choice = FeatureChoice(sample.states, self.space, self.network, self.settings.seed)
-            self.choices[len(sample)] = choice
-        return self.choices[len(sample)]
+        return FeatureChoice(sample.states, self.space, self.network, self.settings.seed)
 
     def _joined(self) -> Steps:
         if not self._sample:

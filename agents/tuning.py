@@ -31,6 +31,8 @@ this factor of the best is taken, and the fine fit gets at least `FINE_SHARE` of
 FINE_SHARE = 0.5
 # Weights of the three signs of approximation error, calibrated on the accuracy benchmark.
 PER_HANDOVER, PER_DISAGREEMENT, PER_HALVING = 0.13, 1 / 3, 1 / 2
+AMPLE_ROWS, MAX_ROUNDS = 100_000, 5
+"""A smaller sample gets more rounds of the stages, and a wider allowance for its residuals."""
 PREVIEWS = (64, 32, 16, 8, 4)
 """A watcher is first shown plain fits to these fractions of the sample."""
 
@@ -125,7 +127,7 @@ class _Staged:
         """Make every choice."""
         data, rows = self.data, self.data.middle
         coarse = data.stage(rows, self.plain(rows), self.coarse).fit(PLAIN_RIDGE)
-        guesses = *self._smooth_fits(rows, coarse), coarse
+        guesses = self._waves(rows), self._network(rows, coarse), coarse
         self.guess_shares = blend_shares([data.held_out(fit) for fit in guesses])
         corrected = self._corrected(rows, guesses)
         self.fine = self.choice.fine_tiles(self.smoother.metric())
@@ -143,12 +145,14 @@ class _Staged:
         """Fit all rows with those choices."""
         data, rows = self.data, self.data.size
         stage = data.stage(rows, self.halves.coarse, self.coarse)
-        guesses = *self._smooth_fits(rows, half), stage.fit(PLAIN_RIDGE)
-        corrected = self._corrected(rows, guesses)
-        members = _Members(
-            *guesses, corrected, data.stage(rows, corrected, self.fine).fit(self.ridge)
-        )
-        fit = blend(members.blended, self.shares)
+        waves, coarse, fit = self._waves(rows), stage.fit(PLAIN_RIDGE), half
+        # Each stage shrinks toward the one before, which holds a small sample back the most.
+        for _ in range(min(max(round(AMPLE_ROWS / rows), 1), MAX_ROUNDS)):
+            guesses = waves, self._network(rows, fit), coarse
+            corrected = self._corrected(rows, guesses)
+            fine = data.stage(rows, corrected, self.fine).fit(self.ridge)
+            members = _Members(*guesses, corrected, fine)
+            fit = blend(members.blended, self.shares)
         return Tuned(
             function=fit.function,
             description=f"a smooth guess, then coarse {self.coarse}, then fine {self.fine}",
@@ -161,13 +165,17 @@ class _Staged:
             ridge=CORRECTING_RIDGE,
         )
 
-    def _smooth_fits(self, rows: int, latest: Fit) -> tuple[Fit, Fit]:
+    def _waves(self, rows: int) -> Fit:
+        stage = self.data.stage(rows, self.data.constant, self.waves)
+        fit, self.condition = stage.fit(PLAIN_RIDGE), stage.estimator.condition
+        return fit
+
+    def _network(self, rows: int, latest: Fit) -> Fit:
         data, sample = self.data, self.data.sample
-        stage = data.stage(rows, data.constant, self.waves)
-        waves, self.condition = stage.fit(PLAIN_RIDGE), stage.estimator.condition
         returns = latest.values[: data.size] + traced_errors(sample, latest.values)
-        network = self.smoother.fit(returns[:rows], (sample.rho * data.interest)[:rows])
-        return waves, Fit.of(network, sample)
+        return Fit.of(
+            self.smoother.fit(returns[:rows], (sample.rho * data.interest)[:rows]), sample
+        )
 
     def _corrected(self, rows: int, guesses: tuple[Fit, ...]) -> Fit:
         guess = blend(guesses, self.guess_shares)
@@ -189,6 +197,7 @@ class _Staged:
         coverage = measure_coverage(sample, self.choice.scale, self.rng)
         errors = traced_errors(sample, half.values)[middle:]
         residual = root_mean_square(errors, influence.shares()[middle:])
+        residual *= max(AMPLE_ROWS / data.size, 1) ** 0.15  # A fit to few rows hides its roughness.
         # Each time that the value passes from one trajectory to another, part of that is lost.
         handovers = coverage.jumps + (1 - data.trace_decay) * coverage.lifetime
         approximation = math.hypot(

@@ -126,6 +126,8 @@ TASKS = [
     Task("car-other", CAR, QRDQN_CAR, behavior=A2C_CAR(CAR), hard=True),
     Task("car-noisy", CAR, DQN_CAR, epsilon=0.6, hard=True),
     Task("acrobot-noisy", ACROBOT, PPO_ACROBOT, epsilon=0.65, hard=True),
+    Task("car-10k", CAR, DQN_CAR, steps=10_000, hard=True),
+    Task("acrobot-10k", ACROBOT, PPO_ACROBOT, steps=10_000, hard=True),
     Task("pole-uniform", POLE, PPO_POLE, behavior="uniform", hard=True),
     Task("lander-10k", LANDER, PPO_LANDER, steps=10_000, hard=True),
     Task("acrobot-uniform", ACROBOT, PPO_ACROBOT, behavior="uniform", hard=True),
