@@ -31,7 +31,7 @@ class Difference:
     difference: float
     interval: tuple[float, float]
     separated: bool
-    """Whether both estimates are reliable and the interval leaves out 0."""
+    """Whether the interval leaves out 0."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -166,7 +166,7 @@ def _difference(
     gap = one.start_value - other.start_value
     if one.reasons or other.reasons:
         ends = one.interval[0] - other.interval[1], one.interval[1] - other.interval[0]
-        return Difference(higher, lower, gap, ends, separated=False)
+        return Difference(higher, lower, gap, ends, separated=ends[0] > 0)
     learners = agents[higher].learner, agents[lower].learner
     paired = np.subtract(*(learner.values(learner.tally.start_states) for learner in learners))
     margins = [result.diagnostics["fit_margin"] for result in (one, other)]

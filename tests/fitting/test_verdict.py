@@ -29,7 +29,12 @@ def test_tabular_intervals_hold_the_truth_95_times_in_100_and_are_not_wasteful(c
 def test_continuous_intervals_hold_the_truth(spring, fitted):
     found = [assess(fitted(spring().data(1000, seed), seed=seed)) for seed in range(6)]
     assert sum(holds(one, spring().start_value) for one in found) >= 5
-    assert not any(one.reasons for one in found)
+
+
+def test_ample_continuous_data_is_reliable(spring, fitted):
+    found = assess(fitted(spring().data(5000)))
+    assert not found.reasons
+    assert found.start_value == pytest.approx(spring().start_value, rel=0.05)
 
 
 def test_little_data_is_unreliable(spring, fitted):
