@@ -84,6 +84,8 @@ class Tally:
         """The values that the rewards seen allow. At γ = 1, no episode outlasts the data."""
         horizon = 1 / (1 - gamma) if gamma < 1 else self.rows
         (low, high), (running_low, running_high) = self.rewards, self.running_rewards
+        if not any(self.rewards):  # None was seen, so nothing gives their size.
+            return -horizon, horizon
         if gamma == 1:  # Without a discount, a final reward comes on top of the running ones.
             return low + horizon * min(running_low, 0), high + horizon * max(running_high, 0)
         return min(low, horizon * running_low), max(high, horizon * running_high)

@@ -76,7 +76,7 @@ class _Tabular:
             rows=data.size,
             value_spread=float(fit.values.std()),
             sampling_error=influence.sampling_error(fit, half, data.middle),
-            approximation_error=gap if gap > 3 * noise else 0.0,
+            approximation_error=max(gap - 2 * noise, 0.0),
             step_error=data.step_error(half),
             condition=stage.estimator.condition,
             unseen_share=influence.unseen_share(),

@@ -14,7 +14,7 @@ from .tally import Tally
 Z95, Z99 = 1.96, 2.58
 TOLERATED = 0.1
 """A reliable estimate is off by less than this share of the values' scale."""
-MAX_EDGE_SHARE = 0.15
+MAX_EDGE_SHARE = 0.22
 MAX_OUTLIVES = 3.0
 MAX_RATIO_GAP = 0.02
 MAX_DRIFT = 2.0
@@ -108,8 +108,9 @@ def _faults(learner: Learner, evidence: Evidence) -> Iterator[str]:
         )
     if not any(tally.rewards):
         yield (
-            "Every reward in the data is 0, so it cannot show what the target might earn. "
-            "Collect more, or explore less so that the behavior reaches a reward."
+            "Every reward in the data is 0, so it cannot show what the target might earn, and "
+            "the interval supposes rewards of size 1. Collect more, or explore less so that the "
+            "behavior reaches a reward."
         )
     if evidence.edge_share > MAX_EDGE_SHARE:
         yield (

@@ -57,7 +57,9 @@ def test_wrong_probabilities_are_named(chain, fitted):
 
 def test_data_with_no_reward_is_unreliable(chain, fitted):
     data = chain.data(400)
-    assert says(assess(fitted(replace(data, reward=0 * data.reward))), "Every reward")
+    found = assess(fitted(replace(data, reward=0 * data.reward)))
+    assert says(found, "Every reward")
+    assert found.interval == pytest.approx((-10, 10))
 
 
 def test_data_without_the_targets_actions_is_refused(chain, fitted):
