@@ -17,7 +17,7 @@ class Trial:
     held_out_error: float
     """Of the fit to half of the sample, on the other half."""
     start_value: float | None = None
-    """Of the fit to the whole sample, if that was made."""
+    """Of the last fit of this kind, for those that the result is built from."""
     share: float = 0.0
     """Its share in the final blend."""
 

@@ -31,6 +31,8 @@ this factor of the best is taken, and the fine fit gets at least `FINE_SHARE` of
 FINE_SHARE = 0.5
 # Weights of the three signs of approximation error, calibrated on the accuracy benchmark.
 PER_HANDOVER, PER_DISAGREEMENT, PER_HALVING = 0.13, 1 / 3, 1 / 2
+WORTH_REFITTING = 0.1
+"""Below this share of the guess, the costly Fourier fit stays that of the first half."""
 AMPLE_ROWS, MAX_ROUNDS = 100_000, 5
 """A smaller sample gets more rounds of the stages, and a wider allowance for its residuals."""
 PREVIEWS = (64, 32, 16, 8, 4)
@@ -145,7 +147,8 @@ class _Staged:
         """Fit all rows with those choices."""
         data, rows = self.data, self.data.size
         stage = data.stage(rows, self.halves.coarse, self.coarse)
-        waves, coarse, fit = self._waves(rows), stage.fit(PLAIN_RIDGE), half
+        waves = self._waves(rows) if self.guess_shares[0] > WORTH_REFITTING else self.halves.waves
+        coarse, fit = stage.fit(PLAIN_RIDGE), half
         # Each stage shrinks toward the one before, which holds a small sample back the most.
         for _ in range(min(max(round(AMPLE_ROWS / rows), 1), MAX_ROUNDS)):
             guesses = waves, self._network(rows, fit), coarse

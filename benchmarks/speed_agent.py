@@ -16,7 +16,7 @@ STEPS = 100_000
 TARGETS = {CAR: SHARED / "zoo/dqn/MountainCar-v0_1", ACROBOT: SHARED / "zoo/ppo/Acrobot-v1_1"}
 FIXED = {"trace_decay": 0.75, "ridge": 1.0}
 TILES = {CAR: "tiles:tiles=10,tilings=8", ACROBOT: "tiles:tiles=3,tilings=8"}
-LARGE = "tiles:tiles=14,tilings=16"
+LARGE = "tiles:tiles=9,tilings=16"
 
 
 def bare_step(env_id: str, policy=lambda observation: 2 * int(observation[-1] > 0)) -> float:
