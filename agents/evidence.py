@@ -5,7 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..common.arrays import FloatArray
+from ..features import FeatureMap
 from .stages import Fit, Stage, weighted_residuals
+from .steps import Steps
+from .value_function import ValueFunction
+
+REGRESSED_ROWS = 10_000
+REGRESSION_RIDGE = 1e-2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,6 +68,33 @@ class Influence:
     def shares(self) -> FloatArray:
         """Each row's weight in the target's own visits, up to a factor."""
         return np.abs(self._occupancy) * self._sample.rho
+
+
+def systematic_share(steps: Steps, function: ValueFunction, features: FeatureMap) -> float:
+    """How much of the TD errors' size is left without the noise in rewards and next states.
+
+    Both are replaced by their regression on the state. Where that fits badly, as it may when
+    there is no noise at all, the errors do not shrink and the share is 1.
+    """
+    steps = steps[np.flatnonzero(steps.rho)]
+    steps = steps[:: len(steps) // REGRESSED_ROWS + 1]
+    if not len(steps):
+        return 1.0
+    centered = steps.observation - steps.observation.mean(axis=0)
+    linear = centered / np.maximum(np.abs(centered).max(axis=0), np.finfo(float).tiny)
+    inputs = np.c_[linear, np.asarray(features(steps.observation))]
+    outputs = np.c_[steps.reward, steps.next_observation - steps.observation]
+    weighted = inputs.T * steps.rho / steps.rho.mean()
+    gram = weighted @ inputs + REGRESSION_RIDGE * np.eye(len(weighted))
+    expected = inputs @ np.linalg.solve(gram, weighted @ outputs)
+
+    def size(outcomes: FloatArray) -> float:
+        following = steps.gamma_next * function(steps.observation + outcomes[:, 1:])
+        errors = outcomes[:, 0] + following - function(steps.observation)
+        return root_mean_square(errors - np.average(errors, weights=steps.rho), steps.rho)
+
+    actual = size(outputs)
+    return min(size(expected) / actual, 1.0) if actual else 1.0
 
 
 def root_mean_square(errors: FloatArray, weights: FloatArray) -> float:

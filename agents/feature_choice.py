@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from gymnasium.spaces import Discrete
 
 from ..common.arrays import FloatArray
 from ..common.errors import WislstdError
@@ -34,7 +35,7 @@ SIZES = {
 """The kinds that have a name, and the sizes that each takes."""
 
 MAX_ONE_HOT = 1_000_000
-ROWS_PER_STATE = 5
+ROWS_PER_STATE, FEW_LABELS = 5, 1000
 ROWS_PER_NAMED_TILE, MAX_NAMED_TILES = 250, 400
 MAX_COARSE_TILES = 600
 ROWS_PER_COARSE_TILE, ROWS_PER_FINE_TILE = 50, 8
@@ -79,12 +80,12 @@ class FeatureChoice:
 
     @cached_property
     def tabular(self) -> bool:
-        """Whether states are whole numbers, and either single ones or often repeated."""
+        """Whether states are labels, or whole numbers that are often repeated."""
         if (self.states != self.states.round()).any():
             return False
-        if self.states.shape[1] == 1:
-            return True
-        return ROWS_PER_STATE * self._seen_states().n_features <= len(self.states)
+        distinct, single = self._seen_states().n_features, self.states.shape[1] == 1
+        labels = isinstance(self.space, Discrete) or (single and distinct <= FEW_LABELS)
+        return labels or ROWS_PER_STATE * distinct <= len(self.states)
 
     @cached_property
     def scale(self) -> FloatArray:

@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 from ..common.seeds import generator
 from ..common.settings import Settings
 from .coverage import measure_coverage
-from .evidence import Evidence, Influence, root_mean_square
+from .evidence import Evidence, Influence, root_mean_square, systematic_share
 from .feature_choice import FeatureChoice
 from .halves import Halves
 from .smoothing import Smoother
@@ -31,6 +31,7 @@ this factor of the best is taken, and the fine fit gets at least `FINE_SHARE` of
 FINE_SHARE = 0.5
 # Weights of the three signs of approximation error, calibrated on the accuracy benchmark.
 PER_HANDOVER, PER_DISAGREEMENT, PER_HALVING = 0.13, 1 / 3, 1 / 2
+LEAST_SYSTEMATIC = 0.35
 WORTH_REFITTING = 0.1
 """Below this share of the guess, the costly Fourier fit stays that of the first half."""
 AMPLE_ROWS, MAX_ROUNDS = 100_000, 5
@@ -201,6 +202,9 @@ class _Staged:
         errors = traced_errors(sample, half.values)[middle:]
         residual = root_mean_square(errors, influence.shares()[middle:])
         residual *= max(AMPLE_ROWS / data.size, 1) ** 0.15  # A fit to few rows hides its roughness.
+        smooth = self.choice.named("random-fourier:n_features=128")
+        share = systematic_share(sample[middle:], half.function, smooth)
+        residual *= max(share, LEAST_SYSTEMATIC)
         # Each time that the value passes from one trajectory to another, part of that is lost.
         handovers = coverage.jumps + (1 - data.trace_decay) * coverage.lifetime
         approximation = math.hypot(

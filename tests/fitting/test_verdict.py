@@ -4,9 +4,12 @@ import numpy as np
 import pytest
 
 from wislstd import PolicyEvaluationAgent
+from wislstd.agents.evidence import systematic_share
+from wislstd.agents.steps import Steps
 from wislstd.agents.verdict import assess
 from wislstd.common.errors import SolveError
 from wislstd.experience import Transitions
+from wislstd.features import FourierBasis, data_ranges
 from wislstd.scripts.demo import TARGET
 
 
@@ -29,12 +32,26 @@ def test_tabular_intervals_hold_the_truth_95_times_in_100_and_are_not_wasteful(c
 def test_continuous_intervals_hold_the_truth(spring, fitted):
     found = [assess(fitted(spring().data(1000, seed), seed=seed)) for seed in range(6)]
     assert sum(holds(one, spring().start_value) for one in found) >= 5
+    assert not any(one.reasons for one in found)
 
 
-def test_ample_continuous_data_is_reliable(spring, fitted):
-    found = assess(fitted(spring().data(5000)))
-    assert not found.reasons
-    assert found.start_value == pytest.approx(spring().start_value, rel=0.05)
+@pytest.mark.parametrize(("noise", "least", "most"), [(0.0, 0.95, 1.0), (0.5, 0.0, 0.3)])
+def test_noise_is_told_apart_from_systematic_error(spring, noise, least, most):
+    """A hundredth is added to the true values' slope, which is all the error without noise."""
+    process = spring(noise=noise)
+    steps = Steps.of(process.data(500), 0.9)
+    features = FourierBasis(*data_ranges(steps.states), order=7)
+    share = systematic_share(steps, lambda rows: 1.01 * process.values(rows), features)
+    assert least <= share <= most
+
+
+def test_whole_numbers_that_seldom_repeat_are_not_taken_for_labels(spring, fitted):
+    data = spring(width=1).data(1000)
+    names = ("observation", "next_observation")
+    cents = {name: (getattr(data, name) * 1e4).round().astype(int) for name in names}
+    found = assess(fitted(replace(data, **cents)))
+    assert found.start_value == pytest.approx(spring(width=1).start_value, rel=0.15)
+    assert not says(found, "never takes its action")
 
 
 def test_little_data_is_unreliable(spring, fitted):
