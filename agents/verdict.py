@@ -70,7 +70,8 @@ def assess(learner: Learner) -> Assessment:
         }
         cause = max(causes, key=causes.__getitem__)
         reasons = [f"The estimate may be off by {margin + stray:.3g} or more, because {cause}."]
-        low, high = low - margin, high + margin  # Errors that large are themselves poorly known.
+        # Errors that large are themselves poorly known, and past the scale, not at all.
+        low, high = (low - margin, high + margin) if margin < scale else (lowest, highest)
     interval = min(max(low, lowest), estimate), max(min(high, highest), estimate)
     return Assessment(estimate, interval, quantile * fit_error + unseen + stray, reasons)
 
