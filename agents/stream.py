@@ -36,11 +36,11 @@ def takes_ridge(name: str) -> bool:
     return isinstance(kind, type) and issubclass(kind, LSTD)
 
 
-def make_estimator(name: str, n_features: int, ridge: Any, step_size: float) -> Estimator:
-    """A least-squares estimator takes the ridge, and any other the step size."""
+def make_estimator(name: str, n_features: int, ridge: Any, step_size: float | None) -> Estimator:
+    """A least-squares estimator takes the ridge, and any other the step size, if one is set."""
     kind: Any = ESTIMATORS[name]
     setting = {"ridge": ridge} if takes_ridge(name) else {"step_size": step_size}
-    estimator: Estimator = kind(n_features, **setting)
+    estimator: Estimator = kind(n_features, **{k: v for k, v in setting.items() if v is not None})
     return estimator
 
 

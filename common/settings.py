@@ -23,15 +23,15 @@ class Settings:
     """From 0 to 1: how far the fit leans toward states that the target's own actions led to."""
     estimator: tuple[str, ...] = ()
     """Baselines to run beside WIS-LSTD: ois-lstd, td, gtd, etd, ois, wis, pdis, wdr."""
-    step_size: float = 0.05
-    """The step size of td, gtd and etd."""
+    step_size: float | None = None
+    """The step size of td, gtd and etd; by default 0.05, 0.03 and 0.005."""
     seed: int = 0
     """The same seed gives the same result."""
 
     def __post_init__(self) -> None:
         _require_range("gamma", self.gamma, 1)
-        _require_range("step_size", self.step_size, math.inf)
-        for name, high in (("trace_decay", 1), ("emphasis", 1), ("ridge", math.inf)):
+        highs = {"trace_decay": 1, "emphasis": 1, "ridge": math.inf, "step_size": math.inf}
+        for name, high in highs.items():
             if getattr(self, name) is not None:
                 _require_range(name, getattr(self, name), high)
         if not isinstance(self.seed, Integral) or self.seed < 0:
