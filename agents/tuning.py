@@ -36,6 +36,8 @@ WORTH_REFITTING = 0.1
 """Below this share of the guess, the costly Fourier fit stays that of the first half."""
 AMPLE_ROWS, MAX_ROUNDS = 100_000, 5
 """A smaller sample gets more rounds of the stages, and a wider allowance for its residuals."""
+EXTRA_ROUNDS, SETTLED = 2, 0.025
+"""Rounds are added while the stages move the network's start value by this share of the scale."""
 PREVIEWS = (64, 32, 16, 8, 4)
 """A watcher is first shown plain fits to these fractions of the sample."""
 
@@ -151,12 +153,18 @@ class _Staged:
         waves = self._waves(rows) if self.guess_shares[0] > WORTH_REFITTING else self.halves.waves
         coarse, fit = stage.fit(PLAIN_RIDGE), half
         # Each stage shrinks toward the one before, which holds a small sample back the most.
-        for _ in range(min(max(round(AMPLE_ROWS / rows), 1), MAX_ROUNDS)):
+        least = min(max(round(AMPLE_ROWS / rows), 1), MAX_ROUNDS)
+        for done in range(1, least + EXTRA_ROUNDS + 1):
             guesses = waves, self._network(rows, fit), coarse
             corrected = self._corrected(rows, guesses)
             fine = data.stage(rows, corrected, self.fine).fit(self.ridge)
             members = _Members(*guesses, corrected, fine)
             fit = blend(members.blended, self.shares)
+            value, guessed = data.start_value(fit), data.start_value(members.network)
+            if done >= least and abs(value - guessed) <= SETTLED * max(
+                abs(value), fit.values.std()
+            ):
+                break
         return Tuned(
             function=fit.function,
             description=f"a smooth guess, then coarse {self.coarse}, then fine {self.fine}",
