@@ -103,7 +103,7 @@ class Learner:
                 self._feed(stream, later)
             else:
                 stream.merge(learned, len(later))
-                self._show(stream, _next_milestone(self.rows - len(later)))
+                self._show(stream, next_milestone(self.rows - len(later)))
 
     def end_episode(self) -> None:
         """Truncate the episode that an interrupted log left open."""
@@ -216,7 +216,7 @@ class Learner:
     def _feed(self, stream: Stream, steps: Steps) -> None:
         """Stop at each milestone, watched or not, so that watching never changes the rounding."""
         while len(steps):
-            milestone = _next_milestone(stream.rows)
+            milestone = next_milestone(stream.rows)
             size = milestone - stream.rows
             stream.add(steps[:size])
             steps = steps[size:]
@@ -237,6 +237,6 @@ class Learner:
             )
 
 
-def _next_milestone(rows: int) -> int:
+def next_milestone(rows: int) -> int:
     """The first of 1,000, 2,000, 4,000, … that lies beyond `rows`."""
     return FIRST_MILESTONE << (rows // FIRST_MILESTONE).bit_length()

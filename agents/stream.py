@@ -36,12 +36,10 @@ def takes_ridge(name: str) -> bool:
     return isinstance(kind, type) and issubclass(kind, LSTD)
 
 
-def make_estimator(name: str, n_features: int, ridge: Any, step_size: float | None) -> Estimator:
-    """A least-squares estimator takes the ridge, and any other the step size, if one is set."""
-    kind: Any = ESTIMATORS[name]
-    setting = {"ridge": ridge} if takes_ridge(name) else {"step_size": step_size}
-    estimator: Estimator = kind(n_features, **{k: v for k, v in setting.items() if v is not None})
-    return estimator
+def make_estimator(name: str, n_features: int, ridge: Any = None, **rates: Any) -> Estimator:
+    """A least-squares estimator takes the ridge, and any other the rates. None is its default."""
+    given = {"ridge": ridge} if takes_ridge(name) else rates
+    return ESTIMATORS[name](n_features, **{k: v for k, v in given.items() if v is not None})
 
 
 class Stream:
@@ -56,7 +54,7 @@ class Stream:
         self.main = WISLSTD(n, ridges)
         self._valued: dict[str, Estimator] = {MAIN: self.main}
         self._valued |= {
-            name: make_estimator(name, n, ridges, settings.step_size) for name in valued
+            name: make_estimator(name, n, ridges, step_size=settings.step_size) for name in valued
         }
         self._start_only = {name: START_VALUE_ESTIMATORS[name]() for name in start_only}
         self._all: dict[str, Any] = {**self._valued, **self._start_only}

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..common.archive import atomic
+from .plots import save_figure
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -49,8 +49,7 @@ def plot_curves(path: Path, panels: Sequence[Panel], columns: int = 2) -> None:
     labels = list(dict.fromkeys(label for panel in panels for label in panel.curves))
     for number, panel in enumerate(panels, 1):
         _draw(figure.add_subplot(rows, columns, number), panel, labels)
-    with atomic(path) as temporary:
-        figure.savefig(temporary, format="png")
+    save_figure(path, figure)
 
 
 def _draw(axes: "Axes", panel: Panel, labels: list[str]) -> None:

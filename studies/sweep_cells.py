@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..agents.feature_choice import FeatureChoice, parse_features
-from ..agents.learner import FIRST_MILESTONE, PILOT_ROWS, Learner
+from ..agents.learner import PILOT_ROWS, Learner, next_milestone
 from ..agents.steps import Steps
-from ..agents.stream import takes_ridge
+from ..agents.stream import make_estimator, takes_ridge
 from ..agents.tally import Tally
 from ..agents.value_function import linear_values
 from ..agents.verdict import ratio_faults
@@ -168,7 +168,15 @@ class _Fit:
             self.points[setting].setdefault(len(self.steps), failed(error, len(self.steps)))
 
     def _one_pass(self, sharing: Mapping[Setting, list[Setting]], features: FeatureMap) -> None:
-        estimators = {one: _estimator(one, features.n_features) for one in sharing}
+        estimators = {
+            one: make_estimator(
+                one.estimator,
+                features.n_features,
+                step_size=one.step_size,
+                correction=one.correction,
+            )
+            for one in sharing
+        }
         learners = [(estimators[one], one.trace_decay or 0.0) for one in sharing]
         interest = self.steps.interest(self.job.settings.emphasis or 0.0)
         for rows in self._stretches():
@@ -211,7 +219,7 @@ class _Fit:
         """The rows from one point of a curve to the next."""
         first, total = 0, len(self.steps)
         while first < total:
-            stop = min(max(2 * first, FIRST_MILESTONE), total) if self.job.curves else total
+            stop = min(next_milestone(first), total) if self.job.curves else total
             yield slice(first, stop)
             first = stop
 
@@ -231,12 +239,6 @@ class _Fit:
         point = Point(rows, start, abs(start - truth.start_value) if truth else None, error)
         finite = math.isfinite(start * start + (error or 0))
         self.points[setting][rows] = point if finite else Point(rows, failure="Values overflowed.")
-
-
-def _estimator(setting: Setting, n_features: int) -> Estimator:
-    given = {"step_size": setting.step_size, "correction": setting.correction}
-    arguments = {name: value for name, value in given.items() if value is not None}
-    return ESTIMATORS[setting.estimator](n_features, **arguments)
 
 
 def _passes(settings: list[Setting], n_features: int) -> Iterator[list[Setting]]:
