@@ -18,11 +18,11 @@ from ..common.spaces import to_rows, width
 from ..experience import ROUND_STEPS, LogSource, Transitions, log_space
 from ..features import FeatureMap
 from ..features.base import checked_rows
+from ..fitting.learner import Learner
 from ..policies import hidden_layers
 from ..reporting import Result
 from ..truth import Truth
-from .feeding import Batch, batches_after, live_batches, require_moderate, require_usable_features
-from .learner import Learner
+from .batches import Batch, batches_after, live_batches, require_moderate, require_usable_features
 from .loop import Loop
 from .monitor import Monitor
 from .problem import Problem, saved_arguments

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..common.errors import WislstdError
+from ..fitting.learner import Learner
+from ..fitting.running import MAIN, Outcome
+from ..fitting.value_function import ValueFunction
 from ..reporting import Dashboard, Result, estimate_against_truth, value_surface
 from ..reporting.dashboard import event_files
 from ..truth import Truth
-from .learner import Learner
 from .report import condition
-from .stream import MAIN, Outcome
-from .value_function import ValueFunction
 
 PLOTTED_STATES = 10_000
 HYPERPARAMETERS = (

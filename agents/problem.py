@@ -10,7 +10,7 @@ from ..common.errors import WislstdError
 from ..common.parallel import Workers
 from ..common.paths import location
 from ..experience import EnvSource, LogSource, Transitions, estimate_behavior, read_log
-from ..experience.registry import current_id
+from ..experience.live.registry import current_id
 from ..policies import Policy, describe, fingerprint, load_policy, make_behavior, target_probability
 from ..policies.behaviors import uniform_share
 from ..truth import Truth, measure_truth

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from ..assessment.verdict import MIN_ROWS, assess
 from ..common.errors import SolveError
+from ..fitting.learner import Learner
+from ..fitting.running import Outcome
+from ..fitting.value_function import ValueFunction
 from ..reporting import Result
 from ..truth import Truth
-from .learner import Learner
-from .stream import Outcome
-from .value_function import ValueFunction
-from .verdict import MIN_ROWS, assess
 
 CHOSEN = ("trace_decay", "ridge", "emphasis")
 

@@ -11,10 +11,10 @@ from ..common.network import HiddenLayers
 from ..common.settings import Settings
 from ..common.spaces import space_from_json, space_to_json
 from ..features import features_from_config
-from .learner import Learner
+from ..fitting.learner import Learner
+from ..fitting.running import MAIN
 from .monitor import Point
 from .problem import Problem
-from .stream import MAIN
 
 AGENT_FILE = "agent.npz"
 RESULT_FILE = "result.json"

@@ -14,9 +14,9 @@ from tasks import CACHE, TASKS, Task
 
 from wislstd.reporting import plot_curves
 from wislstd.studies.sweep import sweep
-from wislstd.studies.sweep_files import AXES, learning_panel
+from wislstd.studies.sweep.files import AXES, learning_panel
+from wislstd.studies.sweep.results import Measure, Series, best, grouped
 from wislstd.studies.sweep_options import SweepOptions
-from wislstd.studies.sweep_results import Measure, Series, best, grouped
 
 FIGURE = Path(__file__).parents[1] / "docs" / "images" / "baselines.png"
 STEPS, SEEDS = 50_000, tuple(range(10))

@@ -6,12 +6,12 @@ from contextlib import suppress
 import numpy as np
 from tasks import CACHE, Task
 
-from wislstd.agents.feature_choice import FeatureChoice
-from wislstd.agents.stages import TOLERANCE, best_constant
-from wislstd.agents.steps import Steps
 from wislstd.common.archive import write_json
 from wislstd.common.errors import SolveError
 from wislstd.estimators import WISLSTD
+from wislstd.fitting.feature_choice import FeatureChoice
+from wislstd.fitting.sample import Steps
+from wislstd.fitting.stages import TOLERANCE, best_constant
 
 FEATURES = ("tiles", "fourier", "random-fourier")
 TRACE_DECAYS = (0.0, 0.6, 0.8, 0.9)

@@ -1,11 +1,11 @@
 """Batches of transitions, from environments or logs."""
 
-from .collection import ROUND_STEPS, collect, collect_rounds, map_rounds
-from .log_behavior import estimate_behavior
-from .log_writer import write_log
-from .logs import LogSource, log_space, read_log
-from .recorders import Recorder, VectorRecorder
-from .source import EnvSource
+from .live.collection import ROUND_STEPS, collect, collect_rounds, map_rounds
+from .live.recorders import Recorder, VectorRecorder
+from .live.source import EnvSource
+from .logs.behavior import estimate_behavior
+from .logs.reader import LogSource, log_space, read_log
+from .logs.writer import write_log
 from .transitions import Transitions
 
 __all__ = [

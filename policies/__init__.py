@@ -13,8 +13,8 @@ from .distributions import (
     Uniform,
 )
 from .loading import load_policy
-from .locations import training_env_id
 from .ratios import Choice, act, target_probability
+from .sb3.locations import training_env_id
 
 __all__ = [
     "DEFAULT_EPSILON",

@@ -12,8 +12,8 @@ from .base import Policy, describe, fingerprint, is_deterministic, needs_masks
 from .compatibility import require_same_actions, require_same_observations
 from .composite import Mixed, Softened, UniformPolicy
 from .loading import is_model, load_policy
-from .model import ModelPolicy
 from .ratios import coverage_error
+from .sb3.model import ModelPolicy
 
 DEFAULT_EPSILON = 0.3
 DEFAULT_TEMPERATURE = 2.0

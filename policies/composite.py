@@ -19,8 +19,8 @@ from .distributions import (
     PointMass,
     Uniform,
 )
-from .model import ModelPolicy
-from .network import Outputs
+from .sb3.model import ModelPolicy
+from .sb3.network import Outputs
 
 POINT_SPREAD = 0.05
 """The standard deviation, as a share of the range, that softening gives a single action."""

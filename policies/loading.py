@@ -12,13 +12,14 @@ from gymnasium import spaces
 from ..common.arrays import IntArray
 from ..common.errors import WislstdError
 from ..common.spaces import Space, width
-from . import compatibility, locations
+from . import compatibility
 from .base import Policy
-from .families import Family, family_of
 from .function import FunctionPolicy
-from .model import ModelPolicy
-from .normalization import Normalization, explains_last_observation, freeze, was_normalized
-from .saved import read_model, read_statistics
+from .sb3 import locations
+from .sb3.families import Family, family_of
+from .sb3.model import ModelPolicy
+from .sb3.normalization import Normalization, explains_last_observation, freeze, was_normalized
+from .sb3.saved import read_model, read_statistics
 
 logger = logging.getLogger(__name__)
 
@@ -115,8 +116,8 @@ def _from_model(
 
 
 def _copy(source: Any, family: Family, algorithm: str) -> ModelPolicy:
-    from .conversion import to_perceptron
-    from .custom import TorchNetwork
+    from .sb3.conversion import to_perceptron
+    from .sb3.custom import TorchNetwork
 
     compatibility.require_model_spaces(source.observation_space, source.action_space)
     policy = ModelPolicy(

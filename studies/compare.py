@@ -11,7 +11,7 @@ import numpy as np
 from tqdm import tqdm
 
 from ..agents.agent import PolicyEvaluationAgent
-from ..agents.verdict import Z95, standard_error
+from ..assessment.verdict import Z95, standard_error
 from ..common.archive import write_json
 from ..common.errors import WislstdError
 from ..experience import EnvSource, Transitions, collect_rounds

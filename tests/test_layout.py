@@ -14,38 +14,44 @@ ROWS = [
     ["envs", "estimators", "features", "policies"],
     ["experience", "wrappers"],
     ["reporting", "truth"],
+    ["fitting"],
+    ["assessment"],
     ["agents"],
     ["studies"],
     ["scripts"],
 ]
 ROW = {folder: row for row, folders in enumerate(ROWS) for folder in folders}
+MODULES = {
+    path.relative_to(ROOT).with_suffix("").parts: path
+    for folder in ROW
+    for path in (ROOT / folder).rglob("*.py")
+}
 
 
-def imported_folders(path):
-    for node in ast.walk(ast.parse(path.read_bytes())):
+def imports(module):
+    """The package's own modules that one imports anywhere, as tuples of names."""
+    for node in ast.walk(ast.parse(MODULES[module].read_bytes())):
         if isinstance(node, ast.ImportFrom):
-            parts = (node.module or node.names[0].name).split(".")
-            if node.level == 2:
-                yield parts[0]
-            elif parts[0] == "wislstd" and len(parts) > 1:
-                yield parts[1]
+            names = tuple(node.module.split(".")) if node.module else ()
+            if node.level or names[0] == "wislstd":
+                home = module[: -node.level] + names if node.level else names[1:]
+                for alias in node.names:
+                    found = (*home, alias.name), (*home, alias.name, "__init__"), home
+                    yield next((one for one in found if one in MODULES), (*home, "__init__"))
 
 
 def test_the_packages_listed_are_the_folders_on_disk():
     listed = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))
-    folders = {path.parent.name for path in ROOT.glob("*/__init__.py")}
-    assert set(listed["tool"]["setuptools"]["packages"]) == {
-        "wislstd",
-        *(f"wislstd.{folder}" for folder in folders),
-    }
-    assert folders == set(ROW)
+    assert {path.parent.name for path in ROOT.glob("*/__init__.py")} == set(ROW)
+    packages = {".".join(["wislstd", *module[:-1]]) for module in MODULES}
+    assert set(listed["tool"]["setuptools"]["packages"]) == {"wislstd", *packages}
 
 
 @pytest.mark.parametrize("folder", ROW)
 def test_a_folder_imports_only_from_rows_below_its_own(folder):
-    for path in (ROOT / folder).glob("*.py"):
-        upward = {name for name in imported_folders(path) if ROW[name] >= ROW[folder]} - {folder}
-        assert not upward, path.name
+    for module in (module for module in MODULES if module[0] == folder):
+        used = {other[0] for other in imports(module)} & ROW.keys()
+        assert not {name for name in used if ROW[name] >= ROW[folder]} - {folder}, module
 
 
 def test_the_package_and_its_help_import_nothing_heavy():

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..common.arrays import Array, FloatArray
 from ..experience import ROUND_STEPS, EnvSource
-from ..experience.lockstep import Lockstep
+from ..experience.live.lockstep import Lockstep
 from ..policies import Policy, act, needs_masks
 
 __all__ = ["Actor", "Episode", "Visit", "behavior_actor", "sample_visits", "target_actor", "walk"]

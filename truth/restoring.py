@@ -11,8 +11,8 @@ import numpy as np
 from ..common.errors import WislstdError
 from ..common.spaces import to_rows
 from ..experience import EnvSource
-from ..experience.copies import clone
-from ..experience.lockstep import Lockstep, env_actions
+from ..experience.live.copies import clone
+from ..experience.live.lockstep import Lockstep, env_actions
 from .episodes import Actor, Episode, Visit
 
 __all__ = ["COPY", "REPLAY", "RestoreError", "handed_over", "proves_itself", "restored"]

@@ -9,8 +9,8 @@ import numpy as np
 
 from ..common.arrays import Array, BoolArray, FloatArray, IntArray
 from ..common.errors import WislstdError
-from ..experience.copies import reseed
-from ..experience.lockstep import Lockstep
+from ..experience.live.copies import reseed
+from ..experience.live.lockstep import Lockstep
 from ..policies import Policy, is_deterministic
 from .episodes import target_actor
 

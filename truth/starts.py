@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..experience.lockstep import Lockstep
+from ..experience.live.lockstep import Lockstep
 from .batches import Simulation
 from .rollouts import Rollouts, head_steps, roll_out
 

@@ -11,8 +11,8 @@ import torch
 from gymnasium import spaces
 
 from wislstd import PolicyEvaluationAgent, WislstdError, Workers
-from wislstd.agents.learner import SAMPLE_ROWS, Learner
 from wislstd.features import OneHot
+from wislstd.fitting.learner import SAMPLE_ROWS, Learner
 from wislstd.scripts.demo import TARGET
 from wislstd.wrappers import TileCodingObservation, VectorTileCodingObservation
 

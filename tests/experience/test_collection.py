@@ -7,8 +7,9 @@ from gymnasium import spaces
 
 from wislstd.common.errors import WislstdError
 from wislstd.common.parallel import Workers
-from wislstd.experience import EnvSource, Transitions, collect, collect_rounds, collection
-from wislstd.experience.lockstep import Lockstep
+from wislstd.experience import EnvSource, Transitions, collect, collect_rounds
+from wislstd.experience.live import collection
+from wislstd.experience.live.lockstep import Lockstep
 from wislstd.policies import Categorical, PointMass, make_behavior
 from wislstd.policies.composite import UniformPolicy
 

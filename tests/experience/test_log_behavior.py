@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from wislstd.common.errors import WislstdError
-from wislstd.experience import Transitions, estimate_behavior, log_behavior, read_log
+from wislstd.experience import Transitions, estimate_behavior, read_log
 
 N = 40_000
 
@@ -44,7 +44,7 @@ def test_the_target_with_noise_is_recovered_however_rough_the_target(stochastic)
 
 @pytest.mark.parametrize("sample_rows", [N, N // 2])
 def test_an_unrelated_behavior_is_counted_state_by_state(monkeypatch, sample_rows):
-    monkeypatch.setattr(log_behavior, "SAMPLE_ROWS", sample_rows)
+    monkeypatch.setattr("wislstd.experience.logs.behavior.SAMPLE_ROWS", sample_rows)
     random = np.random.default_rng(0)
     state, mu = random.integers(10, size=N), random.dirichlet([5] * 3, 10)
     # 2,000 draws a state of a chance near 1/3 give a relative standard error of 3%.

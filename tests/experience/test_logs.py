@@ -18,8 +18,6 @@ from gymnasium import spaces
 from wislstd.common.errors import WislstdError
 from wislstd.experience import (
     Transitions,
-    log_arrays,
-    log_csv,
     log_space,
     read_log,
     write_log,
@@ -33,7 +31,7 @@ LENGTHS = [5, 1, 9, 4, 6]
 
 @pytest.fixture(params=[3, 50_000], ids=["small blocks", "one block"])
 def _blocks(request, monkeypatch):
-    monkeypatch.setattr(log_arrays, "BATCH_ROWS", request.param)
+    monkeypatch.setattr("wislstd.experience.logs.arrays.BATCH_ROWS", request.param)
 
 
 @pytest.fixture
@@ -218,7 +216,7 @@ def test_a_spreadsheets_csv_reads_like_a_clean_one(arrays, tmp_path, change):
 
 @pytest.mark.parametrize("cell", ["1.234", "n/a", ""])
 def test_an_unclear_cell_is_refused_with_its_line(arrays, tmp_path, monkeypatch, cell):
-    monkeypatch.setattr(log_csv, "BLOCK_BYTES", 512)
+    monkeypatch.setattr("wislstd.experience.logs.csv.BLOCK_BYTES", 512)
     arrays["reward"][20] = 777
     lines = _semicolons(frame(arrays).to_csv(index=False)).replace("777,0", cell).splitlines()
     lines = ["A title", *lines[:3], "", " ", *lines[3:9], " ", *lines[9:]]

@@ -9,7 +9,8 @@ import pytest
 from wislstd.common import parallel
 from wislstd.common.errors import WislstdError
 from wislstd.common.parallel import Workers
-from wislstd.experience import EnvSource, collect, collect_rounds, collection
+from wislstd.experience import EnvSource, collect, collect_rounds
+from wislstd.experience.live import collection
 from wislstd.policies import load_policy
 
 

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from wislstd.agents import learner as learner_module
-from wislstd.agents.learner import Learner
 from wislstd.common.settings import Settings
 from wislstd.experience import Transitions
+from wislstd.fitting import learner as learner_module
+from wislstd.fitting.learner import Learner
 
 GAMMA = 0.9
 
@@ -108,4 +108,4 @@ def small_sample(monkeypatch):
     """Stream everything after the first 4,000 rows."""
     monkeypatch.setattr(learner_module, "SAMPLE_ROWS", 4000)
     monkeypatch.setattr(learner_module, "PILOT_ROWS", 1000)
-    monkeypatch.setattr("wislstd.agents.verdict.SAMPLE_ROWS", 4000)
+    monkeypatch.setattr("wislstd.assessment.verdict.SAMPLE_ROWS", 4000)

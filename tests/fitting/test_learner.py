@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from wislstd.agents.feature_choice import parse_features
-from wislstd.agents.learner import Learner
-from wislstd.agents.tally import Thinned
 from wislstd.common.archive import read_archive, write_archive
 from wislstd.common.arrays import ActiveFeatures
 from wislstd.common.errors import WislstdError
 from wislstd.common.settings import Settings
+from wislstd.fitting.feature_choice import parse_features
+from wislstd.fitting.learner import Learner
+from wislstd.fitting.statistics import Thinned
 
 recursion = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "recursion.py"))[
     "recursion"

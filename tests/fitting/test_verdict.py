@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from wislstd import PolicyEvaluationAgent
-from wislstd.agents.evidence import systematic_share
-from wislstd.agents.steps import Steps
-from wislstd.agents.verdict import assess
+from wislstd.assessment.verdict import assess
 from wislstd.common.errors import SolveError
 from wislstd.experience import Transitions
 from wislstd.features import FourierBasis, data_ranges
+from wislstd.fitting.evidence import systematic_share
+from wislstd.fitting.sample import Steps
 from wislstd.scripts.demo import TARGET
 
 

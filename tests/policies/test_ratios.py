@@ -21,7 +21,7 @@ from wislstd.policies import (
     make_behavior,
     target_probability,
 )
-from wislstd.policies.network import Perceptron
+from wislstd.policies.sb3.network import Perceptron
 
 N = 40_000
 ROWS = np.tile(np.float32([0.5, -0.5, 0.2]), (N, 1))

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import wislstd
-from wislstd.agents.learner import SAMPLE_ROWS, Learner
+from wislstd.fitting.learner import SAMPLE_ROWS, Learner
 
 STEPS, STATES = SAMPLE_ROWS + 110_000, np.arange(16)
 KILLED = """

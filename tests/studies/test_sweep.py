@@ -13,13 +13,13 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from tensorboard.plugins.hparams.metadata import parse_session_start_info_plugin_data
 
 from wislstd.agents.problem import Problem
-from wislstd.agents.steps import Steps
 from wislstd.common.errors import WislstdError
 from wislstd.estimators import TD
 from wislstd.experience import Transitions, collect_rounds
+from wislstd.fitting.sample import Steps
 from wislstd.scripts.main import main
-from wislstd.studies import sweep as running
-from wislstd.studies import sweep_cells
+from wislstd.studies.sweep import cells as sweep_cells
+from wislstd.studies.sweep import jobs as running
 from wislstd.studies.sweep import sweep
 from wislstd.studies.sweep_options import SweepOptions
 from wislstd.studies.train import train

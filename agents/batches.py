@@ -1,0 +1,76 @@
+"""Feeding a learner: live rounds, the rest of a log, and the checks that come first."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+import numpy as np
+
+from ..common.errors import WislstdError
+from ..common.parallel import Workers
+from ..common.spaces import bounds
+from ..estimators import WISLSTD
+from ..experience import ROUND_STEPS, Transitions, collect, map_rounds
+from ..fitting.feature_choice import FeatureChoice
+from ..fitting.learner import SAMPLE_ROWS, Learner
+from .problem import Problem
+
+Batch = tuple[Transitions, WISLSTD | None]
+"""The arguments of `Learner.add`."""
+
+LARGEST = {"observation": 1e18, "reward": 1e100, "importance ratio": 1e100}
+"""Beyond these, tile numbers and sums of squares overflow."""
+
+
+def live_batches(
+    problem: Problem, learner: Learner, steps: int, first_round: int, workers: Workers
+) -> Iterator[Batch]:
+    """One batch for each round. Once the sample is full, workers also add up their own A and b."""
+    source, target, behavior = problem.live()
+    seed, workers = learner.settings.seed, source.usable(workers)
+
+    def rounds(
+        steps: int, first: int, learn: Callable[[Transitions], WISLSTD] | None
+    ) -> Iterator[Batch]:
+        def one_round(number: int, size: int) -> Batch:
+            (batch,) = collect(source, behavior, [target], size, seed, number)
+            return batch, learn(batch) if learn else None
+
+        return map_rounds(one_round, steps, first, workers)
+
+    filling = -(-max(SAMPLE_ROWS - learner.rows, 0) // ROUND_STEPS)
+    unsplit = steps if workers == Workers() else min(steps, filling * ROUND_STEPS)
+    yield from rounds(unsplit, first_round, None)
+    if steps > unsplit:
+        yield from rounds(steps - unsplit, first_round + filling, learner.splitter())
+
+
+def batches_after(rows: int, batches: Iterable[Transitions]) -> Iterator[Batch]:
+    """All but the first rows."""
+    for batch in batches:
+        if rows < len(batch):
+            yield batch[rows:], None
+        rows = max(rows - len(batch), 0)
+
+
+def require_moderate(batch: Transitions) -> None:
+    """Refuse numbers that a fit could not hold."""
+    with np.errstate(over="ignore"):
+        columns = batch.observation, batch.reward, batch.rho
+    for (name, limit), column in zip(LARGEST.items(), columns, strict=True):
+        if (size := float(np.abs(column).max())) > limit:
+            raise WislstdError(
+                f"One {name} has size {size:.3g}, over the limit of {limit:g}. Check the data, or "
+                "rescale it."
+            )
+
+
+def require_usable_features(learner: Learner, width: int) -> None:
+    """Try the features that were asked for on two made-up states, to refuse them at once."""
+    if learner.features is None and learner.settings.features == "auto":
+        return
+    states = np.repeat([[0.0], [1.0]], width, axis=1)
+    if learner.space is not None:
+        states = np.clip(states, *bounds(learner.space))
+    choice = FeatureChoice(states, learner.space, learner.network, learner.settings.seed)
+    features = learner.features or choice.named(learner.settings.features)
+    dense = isinstance(features(states[:1]), np.ndarray)
+    WISLSTD(features.n_features, storage="dense" if dense else "auto")

@@ -1,0 +1,1 @@
+"""Intervals, checks and the verdict."""

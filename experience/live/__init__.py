@@ -1,0 +1,1 @@
+"""Copying and stepping environments, and recording a user's own loop."""

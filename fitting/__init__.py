@@ -1,0 +1,1 @@
+"""The sample, the methods that fit it, and the running estimators."""

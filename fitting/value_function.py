@@ -1,0 +1,65 @@
+"""A value function: a constant, plus linear functions of one or more feature maps."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ..common.arrays import Array, FloatArray
+from ..common.errors import WislstdError
+from ..features import FeatureMap, features_from_config
+from .sample import CHUNK_ROWS
+
+
+@dataclass(frozen=True)
+class ValueFunction:
+    """v(s) = constant + Σ φ(s)·θ over `terms`, which holds each map's θ."""
+
+    constant: float = 0.0
+    terms: Mapping[FeatureMap, FloatArray] = field(default_factory=dict)
+
+    def __call__(self, rows: Array) -> FloatArray:
+        values = np.full(len(rows), self.constant)
+        for features, weights in self.terms.items():
+            values += linear_values(features, weights, rows)
+        return values
+
+    def __add__(self, other: "ValueFunction") -> "ValueFunction":
+        terms = dict(self.terms)
+        for features, weights in other.terms.items():
+            terms[features] = terms.get(features, 0.0) + weights
+        return ValueFunction(self.constant + other.constant, terms)
+
+    def __mul__(self, factor: float) -> "ValueFunction":
+        terms = {features: factor * weights for features, weights in self.terms.items()}
+        return ValueFunction(factor * self.constant, terms)
+
+    def config(self) -> dict[str, Any]:
+        """JSON values and arrays from which `from_config` rebuilds the function."""
+        terms = [{"features": f.config(), "weights": theta} for f, theta in self.terms.items()]
+        return {"constant": self.constant, "terms": terms}
+
+    def describe_map(self, features: FeatureMap) -> int | dict[str, Any]:
+        """A map's place among the terms if it has one, so that it is not saved twice."""
+        return list(self.terms).index(features) if features in self.terms else features.config()
+
+    def find_map(self, description: int | Mapping[str, Any]) -> FeatureMap:
+        """The inverse of `describe_map`."""
+        if isinstance(description, int):
+            return list(self.terms)[description]
+        return features_from_config(description)
+
+    @classmethod
+    def from_config(cls, config: Mapping[str, Any]) -> "ValueFunction":
+        """The inverse of `config`."""
+        terms = {features_from_config(t["features"]): t["weights"] for t in config["terms"]}
+        if any(np.shape(weights) != (f.n_features,) for f, weights in terms.items()):
+            raise WislstdError("The saved weights do not fit the saved features.")
+        return cls(float(config["constant"]), terms)
+
+
+def linear_values(features: FeatureMap, weights: FloatArray, rows: Array) -> FloatArray:
+    """Φθ in chunks, so that memory does not grow with rows × features. θ is (n,) or (n, K)."""
+    firsts = range(0, max(len(rows), 1), CHUNK_ROWS)
+    return np.concatenate([features(rows[i : i + CHUNK_ROWS]) @ weights for i in firsts])

@@ -1,0 +1,1 @@
+"""Reading Stable-Baselines3's files and models, without running their code."""

@@ -1,0 +1,113 @@
+"""A sweep's files: tidy tables, learning curves, sensitivity plots and TensorBoard runs."""
+
+import csv
+import math
+import shutil
+from collections.abc import Iterable, Iterator, Mapping
+from operator import attrgetter
+from pathlib import Path
+from typing import Any
+
+from ...common.archive import atomic
+from ...reporting import Curve, Dashboard, Panel, plot_curves, printable
+from .cells import Point, Setting
+from .results import Behavior, Measure, Series, SweepResult, best, grouped
+
+__all__ = ["AXES", "learning_panel", "write_files"]
+
+COLUMNS = ("behavior", "epsilon", *Setting._fields, "seed", *Point._fields)
+AXES = {"trace_decay": "λ", "ridge": "ridge", "step_size": "step size", "correction": "correction"}
+TAGS: dict[Measure, str] = {
+    "value_error": "value_error/rmse",
+    "start_error": "start_value/error",
+    "start_value": "start_value/estimate",
+}
+MAX_PANELS = 60
+
+
+def write_files(result: SweepResult, folder: Path) -> None:
+    """Write everything anew."""
+    _write_table(folder / "results.csv", _rows(result.series, slice(-1, None)))
+    _write_table(folder / "curves.csv", _rows(result.series, slice(None)))
+    learning, sensitivity = [], []
+    for behavior, estimators in result.by_estimator().items():
+        chosen = [best(candidates) for candidates in estimators.values()]
+        title = f"Behavior {behavior}: {'best' if behavior.truth else 'median'} settings"
+        learning += [learning_panel(title, chosen, measure) for measure in _measures(behavior)]
+        sensitivity += [_sensitivity_panel(behavior, estimators, axis) for axis in AXES]
+    for name, panels in (("curves.png", learning), ("sensitivity.png", sensitivity)):
+        if drawn := [panel for panel in panels if panel.curves]:
+            plot_curves(folder / name, drawn[:MAX_PANELS])
+    _write_runs(folder / "tensorboard", result.series)
+
+
+def learning_panel(title: str, chosen: Iterable[Series], measure: Measure) -> Panel:
+    """Mean curves of one series for each estimator."""
+    curves = _drawable({one.setting.estimator: one.curve(measure) for one in chosen})
+    label, errors = measure.replace("_", " "), measure != "start_value"
+    return Panel(title, "steps", label, curves, x_scale="log", log_y=errors)
+
+
+def _sensitivity_panel(
+    behavior: Behavior, estimators: Mapping[str, list[Series]], axis: str
+) -> Panel:
+    """The score at each value of one setting, with the others at their best for that value."""
+    measure, lines = _measures(behavior)[0], {}
+    for name, candidates in estimators.items():
+        maps = grouped(candidates, lambda one: one.setting.features)
+        for features, own in maps.items():
+            if len(values := grouped(own, attrgetter(f"setting.{axis}"))) > 1:
+                label = f"{name}, {features}" if len(maps) > 1 else name
+                lines[label] = {x: best(values[x]).final(measure) for x in sorted(values)}
+    label, errors = measure.replace("_", " "), measure != "start_value"
+    title, curves = f"Behavior {behavior}", _drawable(lines)
+    return Panel(title, AXES[axis], label, curves, bars=True, x_scale="even", log_y=errors)
+
+
+def _measures(behavior: Behavior) -> list[Measure]:
+    return ["value_error", "start_error"] if behavior.truth else ["start_value"]
+
+
+def _drawable(lines: Mapping[str, Mapping[Any, tuple[float, float]]]) -> dict[str, Curve]:
+    return {
+        label: Curve(list(line), *zip(*line.values(), strict=True))
+        for label, line in lines.items()
+        if any(math.isfinite(mean) for mean, _ in line.values())
+    }
+
+
+def _rows(series: Iterable[Series], points: slice) -> Iterator[tuple[Any, ...]]:
+    for one in series:
+        for seed, curve in one.curves.items():
+            for point in curve[points]:
+                yield one.behavior.name, one.behavior.epsilon, *one.setting, seed, *point
+
+
+def _write_table(path: Path, rows: Iterable[tuple[Any, ...]]) -> None:
+    with atomic(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
+        writer.writerow(COLUMNS)
+        writer.writerows([_inert(c) if isinstance(c, str) else c for c in row] for row in rows)
+
+
+def _inert(text: str) -> str:
+    """Text that a spreadsheet will not take for a formula."""
+    text = printable(text)
+    return "'" * text.lstrip().startswith(("=", "+", "-", "@")) + text
+
+
+def _write_runs(folder: Path, series: list[Series]) -> None:
+    """One run for each setting and behavior, with its means over seeds."""
+    if folder.exists():
+        shutil.rmtree(folder)
+    for position, one in enumerate(series):
+        name = f"{position:0{len(str(len(series)))}}-{one.setting.estimator}"
+        with Dashboard(folder / name) as board:
+            settings = {"behavior": str(one.behavior), **one.setting._asdict()}
+            board.hyperparameters({k: v for k, v in settings.items() if v is not None})
+            for measure, tag in TAGS.items():
+                if math.isfinite(one.final(measure)[0]):  # The view shows a curve's last point.
+                    for steps, (mean, _) in one.curve(measure).items():
+                        board.scalar(tag, steps, mean)
+            failures = sum(point.failure is not None for point in one.finals)
+            board.scalar("fit/failed_seeds", one.finals[0].steps, failures)
