@@ -1,12 +1,18 @@
-"""A policy network's hidden layers as plain arrays, so that features need no torch."""
+"""Networks as plain arrays, whose forward pass costs far less per call than torch's."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from .arrays import FloatArray
+from .arrays import Array, FloatArray
+
+ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
+    "tanh": lambda x: np.tanh(x, out=x),
+    "relu": lambda x: np.maximum(x, 0, out=x),
+    "identity": lambda x: x,
+}
 
 
 @dataclass(frozen=True)
@@ -16,7 +22,19 @@ class Layer:
     weight: FloatArray
     bias: FloatArray
     activation: str
-    """One of "tanh", "relu" and "identity"."""
+    """A key of `ACTIVATIONS`."""
+
+    def __call__(self, x: Array) -> Array:
+        x = x @ self.weight
+        x += self.bias
+        return ACTIVATIONS[self.activation](x)
+
+
+def forward(layers: Iterable[Layer], x: Array) -> Array:
+    """Apply each layer in turn."""
+    for layer in layers:
+        x = layer(x)
+    return x
 
 
 @dataclass(frozen=True)

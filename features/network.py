@@ -1,6 +1,5 @@
 """A policy network's last hidden layer as features."""
 
-from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
@@ -9,15 +8,9 @@ from numpy.typing import ArrayLike
 
 from ..common.arrays import BoolArray, FloatArray
 from ..common.errors import WislstdError
-from ..common.network import HiddenLayers
+from ..common.network import ACTIVATIONS, HiddenLayers, forward
 from .base import constant, first_only, require_batch
 from .standardize import Standardizer
-
-ACTIVATIONS: dict[str, Callable[[FloatArray], object]] = {
-    "tanh": lambda x: np.tanh(x, out=x),
-    "relu": lambda x: np.maximum(x, 0.0, out=x),
-    "identity": lambda x: x,
-}
 
 
 class NetworkFeatures:
@@ -53,10 +46,7 @@ class NetworkFeatures:
         """Shape (n, n_features)."""
         hidden = self.inputs.scaled(rows)
         require_batch(len(hidden), self.n_features)
-        for layer in self.network.layers:
-            hidden = hidden @ layer.weight
-            hidden += layer.bias
-            ACTIVATIONS[layer.activation](hidden)
+        hidden = forward(self.network.layers, hidden)
         features = np.empty((len(hidden), self.n_features))
         features[:, 0] = 1.0
         np.divide(hidden, self.scale, out=features[:, 1:])

@@ -12,8 +12,8 @@ ROOT = Path(__file__).parents[1]
 ROWS = [
     ["common"],
     ["envs", "estimators", "features", "policies"],
-    ["experience", "wrappers"],
-    ["reporting", "truth"],
+    ["experience"],
+    ["reporting", "truth", "wrappers"],
     ["fitting"],
     ["assessment"],
     ["agents"],

@@ -19,7 +19,7 @@ from ..policies import Policy, make_behavior, needs_masks, target_probability
 from .episodes import Episode, behavior_actor, walk
 from .rollouts import require_discount
 
-__all__ = ["Table", "exact_values", "proved_table"]
+__all__ = ["TransitionTable", "exact_values", "proved_table"]
 
 PROOF_STEPS = 5_000
 PROOF_EPSILONS = (0.1, 1.0)
@@ -27,7 +27,7 @@ PROOF_EPSILONS = (0.1, 1.0)
 IMPLAUSIBLE = 1e-9
 
 
-class Table:
+class TransitionTable:
     """Gymnasium's `P[state][action]`, a list of (probability, next state, reward, terminated)."""
 
     def __init__(self, outcomes: Any, starts: FloatArray, n_actions: int) -> None:
@@ -78,7 +78,7 @@ class Table:
         return values
 
 
-def proved_table(source: EnvSource, target: Policy) -> Table | None:
+def proved_table(source: EnvSource, target: Policy) -> TransitionTable | None:
     """The environment's table, if it has one that explains sampled steps."""
     states, actions = source.observation_space, source.action_space
     if not (isinstance(states, spaces.Discrete) and isinstance(actions, spaces.Discrete)):
@@ -89,7 +89,7 @@ def proved_table(source: EnvSource, target: Policy) -> Table | None:
     if outcomes is None or len(starts) != states.n or states.start or needs_masks(target):
         return None
     try:
-        table = Table(outcomes, np.asarray(starts, np.float64), int(actions.n))
+        table = TransitionTable(outcomes, np.asarray(starts, np.float64), int(actions.n))
     except (LookupError, TypeError, ValueError):  # This P is something else.
         return None
     rng = generator(0, "truth/table")

@@ -12,7 +12,7 @@ from ..policies import Policy, fingerprint
 from .batches import Simulation
 from .cache import cached
 from .episodes import Visit, behavior_actor, sample_visits, walk
-from .exact import Table, proved_table
+from .exact import TransitionTable, proved_table
 from .probes import measure_probes
 from .result import Truth
 from .rollouts import require_discount
@@ -90,7 +90,9 @@ def measure_truth(
     return cached([source.fingerprint, policies, settings], measure)
 
 
-def _exact_truth(table: Table, target: Policy, gamma: float, visits: list[Visit]) -> Truth:
+def _exact_truth(
+    table: TransitionTable, target: Policy, gamma: float, visits: list[Visit]
+) -> Truth:
     values, possible = table.values(target, gamma), table.starts > 0
     probes = np.array([episode.rows[step] for episode, step in visits])
     if np.isnan(values[possible]).any() or np.isnan(values[probes]).any():

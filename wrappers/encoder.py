@@ -14,7 +14,7 @@ from ..common.spaces import Space, to_rows, width
 from ..features import FeatureMap, FourierBasis, RandomFourier, features_from_config
 
 
-class Encoder:
+class FeatureEncoder:
     """A feature map applied to the observations of one space.
 
     Attributes:

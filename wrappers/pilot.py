@@ -1,11 +1,9 @@
 """A short run of random actions on a copy of an environment."""
 
 import copy
-import dataclasses
 import logging
-import random
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any, TypeAlias
 
 import gymnasium as gym
@@ -13,8 +11,11 @@ import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 
 from ..common.arrays import Array, BoolArray
+from ..common.global_generators import preserved_global_generators
 from ..common.seeds import generator
 from ..common.spaces import to_rows
+from ..experience.live.copies import borrowed
+from ..experience.live.unwrap import single_env
 
 AnyEnv: TypeAlias = "gym.Env[Any, Any] | VectorEnv[Any, Any, Any]"
 
@@ -25,8 +26,7 @@ LEAST_STEPS = 200
 def pilot_run(env: AnyEnv) -> tuple[Array, BoolArray]:
     """The rows that seeded random play sees, and which of them are terminal."""
     env_seed, action_seed = generator(0, "pilot run").integers(2**31, size=2).tolist()
-    with _global_generators_kept(), _stand_in(env) as other:
-        envs = other if isinstance(other, VectorEnv) else SyncVectorEnv([lambda: other])
+    with _stand_in(env) as envs:
         space = envs.single_observation_space
         actions = copy.deepcopy(envs.action_space)
         actions.seed(action_seed)
@@ -43,46 +43,16 @@ def pilot_run(env: AnyEnv) -> tuple[Array, BoolArray]:
 
 
 @contextmanager
-def _stand_in(env: AnyEnv) -> Iterator[AnyEnv]:
-    """A copy of `env` or, failing that, `env` itself with its generator put back afterwards."""
-    if (other := _copy(env)) is not None:
-        try:
-            yield other
-        finally:
-            other.close()
-        return
-    logging.getLogger(__name__).warning(
-        "The environment cannot be copied, so the pilot run for its ranges steps it directly. "
-        "Reset it with a seed before use, or give low and high."
-    )
+def _stand_in(env: AnyEnv) -> Iterator[VectorEnv[Any, Any, Any]]:
+    """A vector environment that behaves as `env`, whose steps are undone afterwards."""
+    if isinstance(env, SyncVectorEnv | AsyncVectorEnv):
+        env = single_env(env)[0]
     rng = env.np_random
-    try:
-        yield env
-    finally:
-        env.np_random = rng
-
-
-def _copy(env: AnyEnv) -> "AnyEnv | None":
-    if isinstance(env, SyncVectorEnv):
-        return _copy(env.envs[0])
-    if isinstance(env, AsyncVectorEnv):
-        return env.env_fns[0]()
-    # Both ways run the environment's own code, which may raise anything.
-    with suppress(Exception):
-        if isinstance(env, gym.Env) and (spec := env.spec) is not None:
-            kwargs = {key: value for key, value in spec.kwargs.items() if key != "render_mode"}
-            return gym.make(dataclasses.replace(spec, kwargs=kwargs))
-    with suppress(Exception):
-        return copy.deepcopy(env)
-    return None
-
-
-@contextmanager
-def _global_generators_kept() -> Iterator[None]:
-    """Undo the draws of an environment that uses the global generators."""
-    python_state, numpy_state = random.getstate(), np.random.get_state()  # noqa: NPY002
-    try:
-        yield
-    finally:
-        random.setstate(python_state)
-        np.random.set_state(numpy_state)  # noqa: NPY002
+    with preserved_global_generators(), borrowed(env) as undone:
+        if not undone:
+            logging.getLogger(__name__).warning(
+                "The environment cannot be copied, so the pilot run for its ranges steps it "
+                "directly. Reset it with a seed before use, or give low and high."
+            )
+        yield env if isinstance(env, VectorEnv) else SyncVectorEnv([lambda: env])
+    env.np_random = rng

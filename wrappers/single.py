@@ -10,7 +10,7 @@ from gymnasium.utils import RecordConstructorArgs
 from numpy.typing import ArrayLike, NDArray
 
 from ..features import FeatureMap, FourierBasis, OneHot, RandomFourier, TileCoding
-from .encoder import Encoder
+from .encoder import FeatureEncoder
 from .ranges import env_ranges
 
 
@@ -23,7 +23,7 @@ class FeatureObservation(gym.ObservationWrapper[Any, Any, Any], RecordConstructo
     """
 
     def __init__(self, env: gym.Env[Any, Any], features: FeatureMap | Mapping[str, Any]) -> None:
-        self._encoder = Encoder(env.observation_space, features, copies=1)
+        self._encoder = FeatureEncoder(env.observation_space, features, copies=1)
         self.feature_map = self._encoder.feature_map
         self._record(features=self.feature_map.config())
         gym.ObservationWrapper.__init__(self, env)

@@ -9,7 +9,7 @@ from gymnasium.vector.utils import batch_space
 from numpy.typing import ArrayLike, NDArray
 
 from ..features import FeatureMap, FourierBasis, OneHot, RandomFourier, TileCoding
-from .encoder import Encoder
+from .encoder import FeatureEncoder
 from .ranges import env_ranges
 
 
@@ -21,7 +21,7 @@ class VectorFeatureObservation(VectorWrapper[Any, Any, Any, Any, Any]):
         self, env: VectorEnv[Any, Any, Any], features: FeatureMap | Mapping[str, Any]
     ) -> None:
         super().__init__(env)
-        self._encoder = Encoder(env.single_observation_space, features, env.num_envs)
+        self._encoder = FeatureEncoder(env.single_observation_space, features, env.num_envs)
         self.feature_map = self._encoder.feature_map
         self.single_observation_space = self._encoder.space
         self.observation_space = batch_space(self._encoder.space, env.num_envs)

@@ -55,15 +55,15 @@ class Template:
 
 
 @contextmanager
-def borrowed(env: Env) -> Iterator[None]:
-    """Undo whatever the block does to an environment, if its state can be copied."""
+def borrowed(env: Any) -> Iterator[bool]:
+    """Undo whatever the block does to an environment. Yields false if that cannot be done."""
     originals = layers(env)
     saved = [vars(layer) for layer in originals]
     with suppress(Exception):  # A simulator may refuse to be copied in any way.
         for layer, spare in zip(originals, _copied_attributes(originals, originals), strict=True):
             layer.__dict__ = spare
     try:
-        yield
+        yield vars(env) is not saved[0]
     finally:
         for layer, attributes in zip(originals, saved, strict=True):
             layer.__dict__ = attributes

@@ -20,6 +20,7 @@ SKIPPED = {
     *("RecordEpisodeStatistics", "RecordVideo", "RenderCollection", "HumanRendering"),
     *("Monitor", "VecMonitor", "VecCheckNan", "VecVideoRecorder"),
 }
+WRAPPERS = gym.Wrapper, gym.vector.VectorWrapper
 DRIFTING = {"NormalizeObservation", "NormalizeReward"}
 CLOCKS = {"TimeAwareObservation", "TimeFeatureWrapper"}
 
@@ -32,9 +33,9 @@ class Stripped(NamedTuple):
     feature_map: Any
 
 
-def layers(env: Env) -> list[Any]:
+def layers(env: Any) -> list[Any]:
     """The wrappers from the outside in, then the environment itself."""
-    return [env, *layers(env.env)] if isinstance(env, gym.Wrapper) else [env]
+    return [env, *layers(env.env)] if isinstance(env, WRAPPERS) else [env]
 
 
 def strip(env: Env) -> Stripped:

@@ -11,7 +11,7 @@ from torch import nn
 from ...common.arrays import Array
 from ...common.network import Layer
 from .families import Family, stock_family
-from .network import Encoder, Perceptron
+from .network import InputEncoder, Perceptron
 
 ACTIVATIONS = {nn.Tanh: "tanh", nn.ReLU: "relu", nn.Identity: "identity"}
 
@@ -42,7 +42,7 @@ def to_perceptron(policy: Any, family: Family) -> Perceptron | None:
     if family.name == "QR-DQN":
         head = _mean_over_quantiles(head, policy.n_quantiles)
     return Perceptron(
-        encoder=Encoder(policy.observation_space),
+        encoder=InputEncoder(policy.observation_space),
         hidden=tuple(hidden),
         head=head,
         limit=limit,

@@ -1,4 +1,4 @@
-"""An SB3 actor's forward pass in NumPy, which costs far less per call than torch."""
+"""An SB3 actor's forward pass in NumPy."""
 
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
@@ -8,7 +8,7 @@ from gymnasium import spaces
 
 from ...common.arrays import Array
 from ...common.errors import WislstdError
-from ...common.network import Layer
+from ...common.network import Layer, forward
 from ...common.spaces import Space, bounds, categories, parts, width
 
 
@@ -26,7 +26,7 @@ class Network(Protocol):
         ...
 
 
-class Encoder:
+class InputEncoder:
     """Rows to a network's float32 input, with Discrete and MultiDiscrete columns one-hot."""
 
     def __init__(self, space: Space) -> None:
@@ -53,7 +53,7 @@ class Encoder:
 class Perceptron:
     """Hidden layers and a linear head, in float32 as SB3 runs them."""
 
-    encoder: Encoder
+    encoder: InputEncoder
     hidden: tuple[Layer, ...]
     head: Layer
     limit: float | None = None
@@ -64,25 +64,13 @@ class Perceptron:
     """gSDE: maps the squares of the last hidden layer to the variance."""
 
     def __call__(self, rows: Array) -> Outputs:
-        x = self.encoder(rows)
-        for layer in self.hidden:
-            x = _apply(layer, x)
-        scores = _apply(self.head, x)
+        x = forward(self.hidden, self.encoder(rows))
+        scores = self.head(x)
         if self.limit is not None:
             scores = scores.clip(-self.limit, self.limit)
         if self.variance is not None:
-            return Outputs(scores, np.sqrt(_apply(self.variance, x * x), dtype=np.float64))
+            return Outputs(scores, np.sqrt(self.variance(x * x), dtype=np.float64))
         if self.log_std is not None:
-            log_std = _apply(self.log_std, x).clip(*self.log_std_range)
+            log_std = self.log_std(x).clip(*self.log_std_range)
             return Outputs(scores, np.exp(log_std, dtype=np.float64))
         return Outputs(scores)
-
-
-def _apply(layer: Layer, x: Array) -> Array:
-    x = x @ layer.weight
-    x += layer.bias
-    if layer.activation == "tanh":
-        np.tanh(x, out=x)
-    elif layer.activation == "relu":
-        np.maximum(x, 0, out=x)
-    return x
