@@ -1,6 +1,7 @@
 """Feeding a learner: live rounds, the rest of a log, and the checks that come first."""
 
 from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from ..common.errors import WislstdError
 from ..common.parallel import Workers
 from ..common.spaces import bounds
 from ..estimators import WISLSTD
-from ..experience import ROUND_STEPS, Transitions, collect, map_rounds
+from ..experience import Transitions, collect, map_rounds, round_sizes
 from ..fitting.feature_choice import FeatureChoice
 from ..fitting.learner import SAMPLE_ROWS, Learner
 from .problem import Problem
@@ -36,8 +37,12 @@ def live_batches(
 
         return map_rounds(one_round, steps, first, workers)
 
-    filling = -(-max(SAMPLE_ROWS - learner.rows, 0) // ROUND_STEPS)
-    unsplit = steps if workers == Workers() else min(steps, filling * ROUND_STEPS)
+    filling = sum(1 for _ in round_sizes(SAMPLE_ROWS - learner.rows, first_round))
+    unsplit = (
+        steps
+        if workers == Workers()
+        else min(steps, sum(islice(round_sizes(steps, first_round), filling)))
+    )
     yield from rounds(unsplit, first_round, None)
     if steps > unsplit:
         yield from rounds(steps - unsplit, first_round + filling, learner.splitter())

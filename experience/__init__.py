@@ -1,6 +1,6 @@
 """Batches of transitions, from environments or logs."""
 
-from .live.collection import ROUND_STEPS, collect, collect_rounds, map_rounds
+from .live.collection import ROUND_STEPS, collect, collect_rounds, map_rounds, round_sizes
 from .live.recorders import Recorder, VectorRecorder
 from .live.source import EnvSource
 from .logs.behavior import estimate_behavior
@@ -21,5 +21,6 @@ __all__ = [
     "log_space",
     "map_rounds",
     "read_log",
+    "round_sizes",
     "write_log",
 ]

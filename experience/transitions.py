@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..common.arrays import Array, BoolArray, FloatArray
+from ..common.arrays import Array, BoolArray, FloatArray, IntArray
 from ..common.errors import WislstdError
 
 
@@ -33,6 +33,9 @@ class Transitions:
     """The legal actions, for policies that need them."""
     start: BoolArray | None = None
     """Whether each row begins an episode. If absent, the rows after `last` rows do."""
+    step: IntArray | None = None
+    """Each row's number in its episode, from 0, or −1 where the beginning was lost. If absent, it
+    is counted from the rows that begin one."""
 
     def __len__(self) -> int:
         return len(self.reward)

@@ -25,14 +25,14 @@ def run(options: Options) -> None:
     from tqdm import tqdm
 
     from wislstd.agents.problem import Problem
-    from wislstd.experience import ROUND_STEPS, collect_rounds, write_log
+    from wislstd.experience import collect_rounds, round_sizes, write_log
 
     env, arguments = options.env_id(options.target), options.problem_options()
     problem = Problem.load(env, options.target, vecnormalize=options.vecnormalize, **arguments)
     source, target, behavior = problem.live()
     steps, workers = options.steps, options.workers()
     rounds = collect_rounds(source, behavior, [target], steps, options.seed, workers=workers)
-    shown = tqdm(rounds, total=-(-steps // ROUND_STEPS), unit="round", disable=None)
+    shown = tqdm(rounds, total=len([*round_sizes(steps)]), unit="round", disable=None)
     rows = write_log(options.out, (batch for (batch,) in shown), source.observation_space)
     print(f"Wrote {rows:,} transitions to {options.out}")
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice, repeat
 from numbers import Integral
 from typing import TypeVar
 
@@ -17,11 +17,13 @@ from ..transitions import Transitions
 from .lockstep import Lockstep
 from .source import EnvSource
 
-__all__ = ["ROUND_STEPS", "collect", "collect_rounds", "map_rounds"]
+__all__ = ["ROUND_STEPS", "collect", "collect_rounds", "map_rounds", "round_sizes"]
 
 Result = TypeVar("Result")
 
 ROUND_STEPS = 25_000
+FIRST_ROUNDS = (3_000, 4_000, 6_000, 9_000, 12_000, 16_000)
+"""Short rounds let learning show early. Long ones batch the policy over more environments."""
 MAX_ENVS = 64
 ROUNDS_AHEAD = 32
 
@@ -90,7 +92,7 @@ def collect_rounds(
     first_round: int = 0,
     workers: Workers | None = None,
 ) -> Iterator[list[Transitions]]:
-    """Collect `total_steps` more rows, in rounds of `ROUND_STEPS` numbered from `first_round`."""
+    """Collect `total_steps` more rows, in rounds numbered from `first_round`."""
 
     def one_round(number: int, steps: int) -> list[Transitions]:
         return collect(source, behavior, targets, steps, seed, number)
@@ -104,7 +106,14 @@ def map_rounds(
     """`function(round_number, steps)` for each round, in order, with bounded memory."""
     if not isinstance(total_steps, Integral) or total_steps < 0:
         raise WislstdError(f"The number of steps must be a whole number, not {total_steps!r}.")
-    sizes = (min(ROUND_STEPS, total_steps - done) for done in range(0, total_steps, ROUND_STEPS))
-    jobs = enumerate(sizes, first_round)
+    jobs = enumerate(round_sizes(total_steps, first_round), first_round)
     while window := list(islice(jobs, ROUNDS_AHEAD)):  # Workers must not outrun the reader.
         yield from workers.map(lambda job: function(*job), window)
+
+
+def round_sizes(total_steps: int, first_round: int = 0) -> Iterator[int]:
+    """The steps of each round."""
+    sizes = chain(FIRST_ROUNDS[first_round:], repeat(ROUND_STEPS))
+    while total_steps > 0:
+        yield (size := min(next(sizes), total_steps))
+        total_steps -= size

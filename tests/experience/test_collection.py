@@ -179,6 +179,7 @@ def test_masks_come_from_info_or_a_method_and_are_never_guessed():
 
 def test_resumed_and_parallel_rounds_equal_serial_ones(monkeypatch):
     monkeypatch.setattr(collection, "ROUND_STEPS", 400)
+    monkeypatch.setattr(collection, "FIRST_ROUNDS", (100, 300))
     source = EnvSource("CartPole-v1")
     target = make_behavior([Fixed(source)], "uniform")
 
@@ -186,6 +187,6 @@ def test_resumed_and_parallel_rounds_equal_serial_ones(monkeypatch):
         return [data for (data,) in collect_rounds(source, target, [target], steps, 7, **options)]
 
     serial = rounds(1_000)
-    assert [len(data) for data in serial] == [400, 400, 200]
-    assert_same(Transitions.join(rounds(600, first_round=1)), Transitions.join(serial[1:]))
+    assert [len(data) for data in serial] == [100, 300, 400, 200]
+    assert_same(Transitions.join(rounds(900, first_round=1)), Transitions.join(serial[1:]))
     assert_same(Transitions.join(rounds(1_000, workers=Workers(2))), Transitions.join(serial))

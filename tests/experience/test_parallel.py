@@ -55,6 +55,7 @@ def test_a_scheduler_that_does_not_answer_is_named(monkeypatch):
 def test_dask_gives_the_serial_rounds_even_if_a_worker_is_killed(cluster, monkeypatch):
     address, processes = cluster
     monkeypatch.setattr(collection, "ROUND_STEPS", 500)
+    monkeypatch.setattr(collection, "FIRST_ROUNDS", ())
 
     def slow(reward):
         time.sleep(0.0003)  # Both workers are still busy when the first round arrives.
