@@ -2,8 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import AbstractContextManager
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,14 +14,14 @@ from ..common.parallel import Workers
 from ..common.seeds import generator
 from ..common.settings import Settings
 from ..common.spaces import to_rows, width
-from ..experience import ROUND_STEPS, LogSource, Transitions, log_space
+from ..experience import LogSource, Transitions, log_space
 from ..features import FeatureMap
 from ..features.base import checked_rows
-from ..fitting.learner import Learner
-from ..policies import hidden_layers
+from ..fitting.target import Target
 from ..reporting import Result
-from ..truth import Truth
+from ..truth import Truth, is_slow
 from .batches import Batch, batches_after, live_batches, require_moderate, require_usable_features
+from .learner import Learner
 from .loop import Loop
 from .monitor import Monitor
 from .problem import Problem, saved_arguments
@@ -32,6 +31,9 @@ from .saving import AGENT_FILE, Saved, require_free
 __all__ = ["PolicyEvaluationAgent", "load"]
 
 logger = logging.getLogger(__name__)
+
+LOOP_ROWS = 1_000
+"""The steps of a user's loop that are taken in at a time."""
 
 Progress = Callable[[int], object]
 """Is told the number of rows in each batch, after the agent has taken it."""
@@ -75,19 +77,20 @@ class PolicyEvaluationAgent:
             raise WislstdError("The environment's wrapper gives the features. Do not set both.")
         self.learner = Learner(
             settings,
-            None if problem.target is None else problem.target.observation_space,
-            None if problem.target is None else hidden_layers(problem.target),
+            Target.of(problem.target),
             feature_map if isinstance(features, str) else features,
         )
-        if self.learner.space is not None:
-            require_usable_features(self.learner, width(self.learner.space))
+        if self.learner.target.space is not None:
+            require_usable_features(self.learner, width(self.learner.target.space))
         self.workers = workers or Workers()
         self.truth: Truth | None = None
         """Set by `evaluate`, or by a dashboard. It only ever scores the estimate."""
         self.warns = True
         """Whether an unreliable result is also logged as a warning, once."""
         self._monitor = Monitor(tensorboard_log)
-        self._wants_truth = truth and tensorboard_log is not None and problem.source is not None
+        self._watched = tensorboard_log is not None
+        self._rough_truth: Truth | None = None
+        self._wants_truth = truth and self._watched and problem.source is not None
         self._env, self._rounds, self._warned_at = env, 0, 0
         self._loop: Loop | None = None
         self._own_files: set[Path] = set()
@@ -135,7 +138,8 @@ class PolicyEvaluationAgent:
         self._begin()
         if not skip:
             self.learner.end_episode()
-        self.learner.space = self.learner.space or log_space(log)
+        if (target := self.learner.target).space is None:
+            self.learner.target = replace(target, space=log_space(log))
         batches = self.problem.read(log, columns, estimate_behavior)
         prepared = self.problem.prepared(batches, estimate_behavior)
         self._learn(batches_after(skip, prepared), progress)
@@ -143,7 +147,7 @@ class PolicyEvaluationAgent:
 
     def add(self, batch: Transitions) -> None:
         """Take transitions that have `target_prob`. They are fitted when values are asked for."""
-        self._take_loop()
+        self._begin()
         self._learn([(batch, None)])
 
     def act(self, observation: Any, action_mask: Any = None) -> Any:
@@ -167,32 +171,46 @@ class PolicyEvaluationAgent:
         loop = self._own_loop()
         step = observation, action, reward, next_observation, terminated, truncated
         loop.observe(step, behavior_prob, action_mask, info)
-        if len(loop.recorder) >= ROUND_STEPS:
+        if len(loop.recorder) >= LOOP_ROWS:
             self._take_loop()
 
     def predict(self, observations: Any) -> FloatArray:
         """The target's values at a batch of raw observations, shape (n,)."""
         self._take_loop()
-        if (space := self.learner.space) is not None:
+        if (space := self.learner.target.space) is not None:
             rows = to_rows(space, observations)
         else:
             rows = np.asarray(observations)
             rows = rows.reshape(len(rows), -1) if rows.ndim and rows.size else rows
-        with self._watching():
-            return self.learner.values(checked_rows(rows, self.learner.width))
+        return self.learner.function()(checked_rows(rows, self.learner.sample.width))
+
+    @property
+    def weights(self) -> FloatArray:
+        """θ of a run on one feature map: the values are `feature_map(rows) @ weights`."""
+        features, function = self.feature_map, self.learner.function()
+        return function.terms[features] + function.constant * features.unit
+
+    @property
+    def feature_map(self) -> FeatureMap:
+        """The features of a run that has a feature wrapper, `features` or `ridge`."""
+        self._take_loop()
+        if len(maps := list(self.learner.function().terms)) != 1:
+            raise WislstdError("The automatic fit has several feature maps. Set features for one.")
+        return maps[0]
 
     def evaluate(self, **sizes: Any) -> Result:
         """Measure ground truth, and return the result scored against it. See `measure_truth`."""
-        settings = self.settings
-        self.truth = self.problem.truth(settings.gamma, settings.seed, self.workers, **sizes)
+        self.truth = self._measure(**sizes)
         return self.result()
 
     def result(self) -> Result:
         """The start value, its interval and verdict, and all that was chosen."""
-        self._take_loop()
-        with self._watching():
-            result = report(self.learner, self.problem.origin, self.truth)
-            self._monitor.conclude(result)
+        self._begin()
+        if self.truth is None and self._wants_truth:
+            self.truth = self._measure()
+        self._monitor.show(self.learner, self.learner.start(self._watched), self.truth)
+        result = report(self.learner, self.problem.origin, self.truth)
+        self._monitor.conclude(self.learner, result, self.truth)
         if result.reasons and self.warns and self._warned_at != self.learner.rows:
             self._warned_at = self.learner.rows
             logger.warning("The estimate is unreliable. %s", " ".join(result.reasons))
@@ -217,40 +235,44 @@ class PolicyEvaluationAgent:
         agent = cls(env, target, **options)
         agent.problem.follow(saved.origin)
         agent.learner, agent._rounds = saved.learner, saved.rounds
+        agent.learner.target = replace(saved.learner.target, policy=agent.problem.target)
         agent._monitor.history = saved.curves
         agent._own_files.add(saved.path.resolve())
         return agent
 
     def _begin(self) -> None:
+        """Measure any truth that the curves need, off the clock."""
         self._take_loop()
-        with self._watching():  # Any ground truth is measured first, off the clock.
-            self._monitor.start(self.learner.rows)
+        if self._wants_truth and not (self.truth or self._rough_truth):
+            if is_slow(*self.problem.live()[:2]):  # The whole truth would keep the curves waiting.
+                self._rough_truth = self._measure(rough=True)
+            else:
+                self.truth = self._measure()
+        self._monitor.start(self.learner.rows)
 
     def _learn(self, batches: Iterable[Batch], progress: Progress | None = None) -> None:
         for batch, learned in batches:
             require_moderate(batch)
-            if self.learner.space is None and not self.learner.rows:
+            if self.learner.target.space is None and not self.learner.rows:
                 require_usable_features(self.learner, batch.observation.shape[1])
-            with self._watching():
-                self.learner.add(batch, learned)
-                self._monitor.count()
+            snapshots = self.learner.add(batch, learned, self._watched)
+            self._monitor.show(self.learner, snapshots, self.truth or self._rough_truth)
             if progress is not None:
                 progress(len(batch))
 
     def _fitted(self) -> Self:
         """Fit now, for the warning and the dashboard. Else a solve waits until it is needed."""
-        if self.learner.automatic or self._monitor.folder is not None:
+        if self._watched or not self.learner.plain:
             self.result()
         return self
 
-    def _watching(self) -> AbstractContextManager[None]:
-        if self.truth is None and self._wants_truth:
-            self.truth = self.problem.truth(self.settings.gamma, self.settings.seed, self.workers)
-        return self._monitor.watching(self.learner, self.truth)
+    def _measure(self, **sizes: Any) -> Truth:
+        return self.problem.truth(self.settings.gamma, self.settings.seed, self.workers, **sizes)
 
     def _own_loop(self) -> Loop:
         if self._loop is None:
             rng = generator(self.settings.seed, "loop", self.learner.rows)
+            self._begin()
             self._loop = Loop(self.problem, self._env, rng)
         return self._loop
 

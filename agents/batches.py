@@ -11,10 +11,12 @@ from ..common.spaces import bounds
 from ..estimators import WISLSTD
 from ..experience import Transitions, collect, map_rounds, round_sizes
 from ..fitting.feature_choice import FeatureChoice
-from ..fitting.learner import SAMPLE_ROWS, Learner
+from ..fitting.running import Running
+from ..fitting.sample import SAMPLE_ROWS
+from .learner import Learner
 from .problem import Problem
 
-Batch = tuple[Transitions, WISLSTD | None]
+Batch = tuple[Transitions, Running | None]
 """The arguments of `Learner.add`."""
 
 LARGEST = {"observation": 1e18, "reward": 1e100, "importance ratio": 1e100}
@@ -29,7 +31,7 @@ def live_batches(
     seed, workers = learner.settings.seed, source.usable(workers)
 
     def rounds(
-        steps: int, first: int, learn: Callable[[Transitions], WISLSTD] | None
+        steps: int, first: int, learn: Callable[[Transitions], Running] | None
     ) -> Iterator[Batch]:
         def one_round(number: int, size: int) -> Batch:
             (batch,) = collect(source, behavior, [target], size, seed, number)
@@ -73,9 +75,9 @@ def require_usable_features(learner: Learner, width: int) -> None:
     if learner.features is None and learner.settings.features == "auto":
         return
     states = np.repeat([[0.0], [1.0]], width, axis=1)
-    if learner.space is not None:
-        states = np.clip(states, *bounds(learner.space))
-    choice = FeatureChoice(states, learner.space, learner.network, learner.settings.seed)
+    if learner.target.space is not None:
+        states = np.clip(states, *bounds(learner.target.space))
+    choice = FeatureChoice(states, learner.target, learner.settings.seed)
     features = learner.features or choice.named(learner.settings.features)
     dense = isinstance(features(states[:1]), np.ndarray)
     WISLSTD(features.n_features, storage="dense" if dense else "auto")

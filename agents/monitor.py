@@ -1,32 +1,31 @@
-"""Turning a learner's progress into TensorBoard's curves and pictures."""
+"""Turning snapshots and results into TensorBoard's curves and pictures."""
 
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..common.errors import WislstdError
-from ..fitting.learner import Learner
 from ..fitting.running import MAIN, Outcome
-from ..fitting.value_function import ValueFunction
+from ..fitting.sample import thinned
 from ..reporting import Dashboard, Result, estimate_against_truth, value_surface
 from ..reporting.dashboard import event_files
 from ..truth import Truth
-from .report import condition
+from .learner import Learner, Snapshot
+from .report import scores
 
-PLOTTED_STATES = 10_000
+PLOTTED_STATES, CURVE_STARTS = 10_000, 2_000
 HYPERPARAMETERS = (
     *("env", "target", "stochastic", "behavior", "epsilon", "steps", "gamma", "seed"),
     *("features", "trace_decay", "ridge", "emphasis"),
 )
 ALARM = "UNRELIABLE/reasons"
 """Its capitals put it first among TensorBoard's cards."""
+FINAL, TRUTH = "final-fit", "truth"
+"""Runs of their own, since a card overlays runs and not tags."""
 
 
-class Point(NamedTuple):
-    """One point of one estimator's curve."""
-
+class CurvePoint(NamedTuple):
     run: str
     tag: str
     step: int
@@ -34,116 +33,103 @@ class Point(NamedTuple):
 
 
 class Monitor:
-    """WIS-LSTD's run is the folder itself, and each baseline's is a folder inside it.
-
-    With no folder, it does nothing.
+    """The running WIS-LSTD's run is the folder itself, and each other run is a folder inside it.
 
     Attributes:
         history: Every point so far. Those of a loaded agent are written anew.
     """
 
-    _learner: Learner
-    _truth: Truth | None
-
     def __init__(self, folder: str | Path | None) -> None:
         self.folder = None if folder is None else Path(folder).expanduser()
-        self.history: list[Point] = []
+        self.history: list[CurvePoint] = []
         self._boards: dict[str, Dashboard] = {}
         self._latest: dict[tuple[str, str], int] = {}
         self._clock: tuple[float, int] | None = None
         self._concluded: tuple[int, bool] | None = None
         self._require_unused()
 
-    @contextmanager
-    def watching(self, learner: Learner, truth: Truth | None) -> Iterator[None]:
-        """Record the learner's outcomes while the block runs."""
-        if self.folder is not None:
-            self._learner, self._truth = learner, truth
-            if not self._boards:
-                self._require_unused()
-                restored, self.history = self.history, []
-                for run, tag, step, value in restored:
-                    self._record(run, step, {tag: value})
-            learner.watcher = self._show
-        try:
-            yield
-        finally:
-            learner.watcher = None
-        self._flush()
-
     def start(self, rows: int) -> None:
-        """Measure throughput from now."""
+        """Take the folder, if this is the first time, and measure throughput from now."""
+        if self.folder is not None and not self._boards:
+            self._require_unused()
+            restored, self.history = self.history, []
+            self._board(MAIN)
+            for run, tag, step, value in restored:
+                self._record(run, step, {tag: value})
         self._clock = time.perf_counter(), rows
 
-    def count(self) -> None:
-        """Record the data so far."""
+    def show(self, learner: Learner, snapshots: Iterable[Snapshot], truth: Truth | None) -> None:
+        """Record the running estimators' points, and the data so far."""
         if self.folder is None:
             return
-        tally, now = self._learner.tally, time.perf_counter()
+        data, now = learner.statistics, time.perf_counter()
+        for rows, outcomes in snapshots:
+            self._score(rows, outcomes, thinned(data.start_states, CURVE_STARTS), truth)
         points = {
-            "data/effective_sample_size": tally.effective_sample_size(),
-            "data/mean_ratio": tally.mean_ratio()[0],
-            "data/largest_ratio": tally.largest_ratio,
-            "data/episodes": tally.starts.seen,
+            "data/effective_sample_size": data.effective_sample_size(),
+            "data/mean_ratio": data.mean_ratio()[0],
+            "data/largest_ratio": data.largest_ratio,
+            "data/episodes": data.starts.seen,
         }
         if self._clock is not None:
-            points["time/steps_per_second"] = (tally.rows - self._clock[1]) / (now - self._clock[0])
-        self.start(tally.rows)
-        self._record(MAIN, tally.rows, points)
+            points["time/steps_per_second"] = (data.rows - self._clock[1]) / (now - self._clock[0])
+        self._clock = now, data.rows
+        self._record(MAIN, data.rows, points)
+        self._flush()
 
-    def conclude(self, result: Result) -> None:
-        """Record the final values, the verdict, the settings and the pictures, once."""
-        moment = result.settings["steps"], result.truth is not None
-        if self.folder is None or moment == self._concluded:
+    def conclude(self, learner: Learner, result: Result, truth: Truth | None) -> None:
+        """Record the last points, the final fit, the verdict, settings and pictures, once."""
+        if self.folder is None or (learner.rows, truth is not None) == self._concluded:
             return
-        self._concluded, learner, board = moment, self._learner, self._board(MAIN)
-        self._show(learner.rows, {MAIN: learner.function(), **learner.baselines()})
+        rows, board, running = learner.rows, self._board(MAIN), learner.running
+        self._concluded = rows, truth is not None
+        (last,) = running.outcomes(running.variants[:1]).values()
+        final = {} if learner.plain else {FINAL: learner.function()}
+        outcomes = {MAIN: last, **final, **learner.baselines()}
+        self._score(rows, outcomes, learner.statistics.start_states, truth)
         points = {
             "start_value/low": result.interval[0],
             "start_value/high": result.interval[1],
             "fit/reliable": not result.reasons,
             "fit/effective_sample_size": result.diagnostics["effective_sample_size"],
+            "fit/condition": result.diagnostics["condition"],
         }
         if result.reasons or (MAIN, ALARM) in self._latest:
             points[ALARM] = len(result.reasons)
-        self._record(MAIN, learner.rows, points)
-        board.text("verdict", learner.rows, str(result))
+        self._record(MAIN, rows, points)
+        board.text("verdict", rows, str(result))
         shown = {name: result.settings[name] for name in HYPERPARAMETERS}
         board.hyperparameters({"verdict": result.verdict, **shown})
-        for name, figure in pictures(learner, self._truth).items():
-            board.figure(f"pictures/{name}", learner.rows, figure)
-
-    def _show(self, rows: int, outcomes: Mapping[str, Outcome]) -> None:
-        learner, truth = self._learner, self._truth
-        for run, outcome in outcomes.items():
-            points: dict[str, float | None] = {}
-            if isinstance(outcome, ValueFunction):
-                starts = learner.values(learner.tally.start_states, outcome)
-                points["start_value/estimate"] = float(starts.mean())
-                if truth is not None:
-                    at_probes = learner.values(truth.observations, outcome)
-                    points["value_error/rmse"] = truth.value_error(at_probes)
-            elif isinstance(outcome, float):
-                points["start_value/estimate"] = outcome
-            else:
-                self._board(run).text("failure", rows, str(outcome))
-            if truth is not None and (estimate := points.get("start_value/estimate")) is not None:
-                points["start_value/error"] = abs(estimate - truth.start_value)
-            if truth is not None and run == MAIN:
-                points["start_value/truth"] = truth.start_value
-                points["value_error/noise_floor"] = truth.noise
-                points["value_error/constant_guess"] = truth.constant_error
-            if run == MAIN:
-                points["fit/condition"] = condition(learner)
-            self._record(run, rows, points)
+        for name, figure in pictures(learner, truth).items():
+            board.figure(f"pictures/{name}", rows, figure)
         self._flush()
 
+    def _score(
+        self, rows: int, outcomes: Mapping[str, Outcome], starts: Any, truth: Truth | None
+    ) -> None:
+        for run, outcome in outcomes.items():
+            start_value, value_error, failure = scores(outcome, starts, truth)
+            if failure:
+                self._board(run).text("failure", rows, failure)
+            points = {"start_value/estimate": start_value, "value_error/rmse": value_error}
+            if truth is not None and start_value is not None:
+                points["start_value/error"] = abs(start_value - truth.start_value)
+            self._record(run, rows, points)
+        if truth is not None:
+            self._record(TRUTH, rows, {"start_value/estimate": truth.start_value})
+            scales = {
+                "start_value/truth": truth.start_value,
+                "value_error/noise_floor": truth.noise,
+                "value_error/constant_guess": truth.constant_error,
+            }
+            self._record(MAIN, rows, scales)
+
     def _record(self, run: str, step: int, points: Mapping[str, float | None]) -> None:
-        """A later fit replays the sample from its start. Only its new points are kept."""
+        """A curve gets one point for each step, and never goes back."""
         for tag, value in points.items():
             if value is not None and step > self._latest.get((run, tag), 0):
                 self._latest[run, tag] = step
-                self.history.append(Point(run, tag, step, float(value)))
+                self.history.append(CurvePoint(run, tag, step, float(value)))
                 self._board(run).scalar(tag, step, value)
 
     def _board(self, run: str) -> Dashboard:
@@ -163,10 +149,9 @@ class Monitor:
 
 def pictures(learner: Learner, truth: Truth | None) -> dict[str, Any]:
     """The figures of a fit, by name."""
-    states = learner.tally.witnesses().observation
-    states = states[:: len(states) // PLOTTED_STATES + 1]
-    figures = {"value_surface": value_surface(states, learner.values(states))}
+    states, function = thinned(learner.sample.observation, PLOTTED_STATES), learner.function()
+    figures = {"value_surface": value_surface(states, function(states))}
     if truth is not None:
-        scatter = estimate_against_truth(learner.values(truth.observations), truth.values)
+        scatter = estimate_against_truth(function(truth.observations), truth.values)
         figures["estimate_against_truth"] = scatter
     return figures

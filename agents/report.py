@@ -4,47 +4,62 @@ import math
 from collections.abc import Mapping
 from dataclasses import asdict
 from importlib.metadata import version
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..assessment.verdict import MIN_ROWS, assess
+from ..common.arrays import Array
 from ..common.errors import SolveError
-from ..fitting.learner import Learner
+from ..estimators import effective_sample_size
 from ..fitting.running import Outcome
+from ..fitting.sample import thinned
 from ..fitting.value_function import ValueFunction
 from ..reporting import Result
 from ..truth import Truth
+from .learner import Learner
 
 CHOSEN = ("trace_decay", "ridge", "emphasis")
 
 
 def report(learner: Learner, origin: Mapping[str, Any], truth: Truth | None) -> Result:
     """The truth goes only into the scores: `assess` never sees it."""
+    statistics, given = learner.statistics, asdict(learner.settings)
     try:
-        assessment, plan, tally = assess(learner), learner.plan(), learner.tally
+        function, estimate = learner.function(), learner.estimate()
     except SolveError as error:
         if learner.rows < MIN_ROWS:
             raise SolveError(f"Too few steps to fit ({learner.rows}). Collect more.") from error
         raise
+    automatic = not (learner.plain or learner.stored)
+    assessment = assess(estimate, function, statistics, learner.settings.gamma, automatic)
     if not np.isfinite([assessment.start_value, *assessment.interval]).all():
         raise SolveError("The estimate overflowed. Scale the rewards down, and check the ratios.")
-    tuned, given = learner.tuned(), asdict(learner.settings)
-    chosen = {name: getattr(plan, name) for name in CHOSEN}
-    if not learner.automatic:
-        chosen["feature_description"] = str(plan.features)
-    else:
-        chosen |= {"feature_description": tuned.description, "ridge": tuned.finest_ridge}
-    automatic = [name for name in CHOSEN if given[name] is None]
-    automatic += ["features"] * (given["features"] == "auto" and learner.features is None)
-    evidence = {name: fact for name, fact in vars(tuned.evidence).items() if name != "condition"}
+    features, condition = estimate.features, estimate.evidence.condition
+    chosen = {name: getattr(estimate, name) for name in CHOSEN}
+    chosen |= {"feature_description": estimate.description, "ridge": estimate.finest_ridge}
+    if learner.plain:
+        running = learner.running
+        features, main = running.features or features, running.variants[0]
+        chosen = {
+            "trace_decay": main.trace_decay,
+            "ridge": main.ridge,
+            "emphasis": running.emphasis,
+        }
+        chosen["feature_description"], condition = str(features), running.condition
+    unset = [name for name in CHOSEN if given[name] is None]
+    unset += ["features"] * (given["features"] == "auto" and learner.features is None)
+    evidence = {name: fact for name, fact in vars(estimate.evidence).items() if name != "condition"}
+    sample = learner.sample
+    size = effective_sample_size(sample.weights(chosen["trace_decay"]))
     diagnostics = {
-        "episodes": tally.starts.seen,
-        "mean_ratio": tally.mean_ratio()[0],
-        "largest_ratio": tally.largest_ratio,
-        "effective_sample_size": learner.effective_sample_size(),
-        "condition": condition(learner),
-        "clipped_share": float(plan.features.clipped(tally.witnesses().observation).mean()),
+        "episodes": statistics.starts.seen,
+        "mean_ratio": statistics.mean_ratio()[0],
+        "largest_ratio": statistics.largest_ratio,
+        "effective_sample_size": size * learner.rows / len(sample),
+        # An estimate, whose last bits vary from one solve to the next.
+        "condition": condition and float(f"{condition:.3g}"),
+        "clipped_share": float(features.clipped(thinned(sample.observation, 20_000)).mean()),
         "fit_margin": assessment.fit_margin,
         "evidence": evidence,
     }
@@ -54,27 +69,24 @@ def report(learner: Learner, origin: Mapping[str, Any], truth: Truth | None) -> 
         verdict="unreliable" if assessment.reasons else "reliable",
         reasons=assessment.reasons,
         truth=truth.summary() if truth else None,
-        value_error=truth.value_error(learner.values(truth.observations)) if truth else None,
+        value_error=truth.value_error(function(truth.observations)) if truth else None,
         settings={
             **origin,
             **given,
             **chosen,
             "estimator": list(learner.settings.estimator),
             "steps": learner.rows,
-            "automatic": automatic,
+            "automatic": unset,
             "version": version("wislstd"),
         },
         diagnostics=diagnostics,
-        trials=[asdict(trial) for trial in tuned.trials] if learner.automatic else [],
-        baselines={name: _scored(one, learner, truth) for name, one in learner.baselines().items()},
+        trials=[] if learner.plain else [asdict(trial) for trial in estimate.trials],
+        baselines={
+            name: scores(one, statistics.start_states, truth)._asdict()
+            for name, one in learner.baselines().items()
+        },
     )
     return Result(**_plain(vars(result)))
-
-
-def condition(learner: Learner) -> float | None:
-    """To three digits: it is an estimate, whose last bits vary from one solve to the next."""
-    estimate = learner.condition()
-    return estimate and float(f"{estimate:.3g}")
 
 
 def _plain(value: Any) -> Any:
@@ -87,13 +99,20 @@ def _plain(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def _scored(outcome: Outcome, learner: Learner, truth: Truth | None) -> dict[str, Any]:
-    scores: dict[str, Any] = {"start_value": None, "value_error": None, "failure": None}
-    if isinstance(outcome, ValueFunction):
-        scores["start_value"] = float(outcome(learner.tally.start_states).mean())
-        scores["value_error"] = truth and truth.value_error(outcome(truth.observations))
-    elif isinstance(outcome, float):
-        scores["start_value"] = outcome
-    else:
-        scores["failure"] = str(outcome)
-    return scores
+class Scores(NamedTuple):
+    start_value: float | None = None
+    value_error: float | None = None
+    failure: str | None = None
+
+
+@np.errstate(all="ignore")
+def scores(outcome: Outcome, starts: Array, truth: Truth | None) -> Scores:
+    """What an estimator's outcome says about the start states, and how far it is from the truth."""
+    if isinstance(outcome, SolveError):
+        return Scores(failure=str(outcome))
+    if not isinstance(outcome, ValueFunction):
+        return Scores(outcome)
+    error = truth.value_error(outcome(truth.observations)) if truth else None
+    start = float(outcome(starts).mean())
+    finite = math.isfinite(start * start + (error or 0))
+    return Scores(start, error) if finite else Scores(failure="Values overflowed.")

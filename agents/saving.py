@@ -11,14 +11,16 @@ from ..common.network import HiddenLayers
 from ..common.settings import Settings
 from ..common.spaces import space_from_json, space_to_json
 from ..features import features_from_config
-from ..fitting.learner import Learner
 from ..fitting.running import MAIN
-from .monitor import Point
+from ..fitting.target import Target
+from .learner import Learner
+from .migration import from_version_1
+from .monitor import FINAL, TRUTH, CurvePoint
 from .problem import Problem
 
 AGENT_FILE = "agent.npz"
 RESULT_FILE = "result.json"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class Saved:
     origin: dict[str, Any]
     rounds: int
     """Of collection so far. Each has a random stream of its own."""
-    curves: list[Point]
+    curves: list[CurvePoint]
 
     def write(self) -> None:
         """Replace the file, atomically."""
@@ -38,9 +40,9 @@ class Saved:
         content = {
             "settings": asdict(learner.settings),
             "origin": self.origin,
-            "space": learner.space and space_to_json(learner.space),
+            "space": learner.target.space and space_to_json(learner.target.space),
             "features": learner.features and learner.features.config(),
-            "network": learner.network and asdict(learner.network),
+            "network": learner.target.network and asdict(learner.target.network),
             "learner": learner.state(),
             "rounds": self.rounds,
             "curves": self.curves,
@@ -57,9 +59,16 @@ class Saved:
         content = read_archive(path, "agent", FORMAT_VERSION)
         try:
             origin = {name: content["origin"][name] for name in Problem.load().origin}
-            curves = [Point(*point) for point in content["curves"]]
-            learner = _learner(content)
-            if not {point.run for point in curves} <= {MAIN, *learner.settings.estimator}:
+            curves = [CurvePoint(*point) for point in content["curves"]]
+            learner = _learner(
+                from_version_1(content) if "tally" in content["learner"] else content
+            )
+            if not {point.run for point in curves} <= {
+                MAIN,
+                FINAL,
+                TRUTH,
+                *learner.settings.estimator,
+            }:
                 raise ValueError("a curve names no estimator")  # Runs become folders.
             return cls(path, learner, origin, int(content["rounds"]), curves)
         except WislstdError as error:
@@ -77,8 +86,11 @@ def require_free(path: Path, own: set[Path]) -> None:
 def _learner(content: Mapping[str, Any]) -> Learner:
     learner = Learner(
         Settings(**content["settings"]),
-        content["space"] and space_from_json(content["space"]),
-        content["network"] and HiddenLayers.from_dict(content["network"]),
+        Target(
+            None,
+            content["space"] and space_from_json(content["space"]),
+            content["network"] and HiddenLayers.from_dict(content["network"]),
+        ),
         content["features"] and features_from_config(content["features"]),
     )
     learner.restore(content["learner"])

@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from scipy.special import stdtrit
 
 from ..common.arrays import FloatArray
-from ..fitting.evidence import Evidence, root_mean_square
-from ..fitting.learner import SAMPLE_ROWS, Learner
-from ..fitting.statistics import Tally
+from ..fitting.estimate import Estimate
+from ..fitting.evidence import root_mean_square
+from ..fitting.sample import SAMPLE_ROWS
+from ..fitting.statistics import Statistics
+from ..fitting.value_function import ValueFunction
 
 Z95, Z99 = 1.96, 2.58
 TOLERATED = 0.1
@@ -34,31 +36,32 @@ class Assessment:
     reasons: list[str]
 
 
-def assess(learner: Learner) -> Assessment:
-    """Judge a learner's start value."""
-    tally, tuned = learner.tally, learner.tuned()
-    evidence, (lowest, highest) = tuned.evidence, tally.value_bounds(learner.settings.gamma)
-    at_starts = learner.values(tally.start_states)
+def assess(
+    fitted: Estimate, function: ValueFunction, statistics: Statistics, gamma: float, automatic: bool
+) -> Assessment:
+    """Judge the start value of `function`, by the automatic fit of the sample."""
+    evidence, (lowest, highest) = fitted.evidence, statistics.value_bounds(gamma)
+    at_starts = function(statistics.start_states)
     estimate = float(at_starts.mean())
     scale = max(abs(estimate), evidence.value_spread)
 
     # The evidence is about the automatic fit of the sample, which other settings are held to.
-    reference = min(max(float(tuned.function(tally.start_states).mean()), lowest), highest)
+    reference = min(max(float(fitted.function(statistics.start_states).mean()), lowest), highest)
     gap, sampling = abs(estimate - reference), evidence.sampling_error
     approximation, stray = evidence.approximation_error, gap
-    if learner.automatic:
-        sampling *= math.sqrt(evidence.rows / tally.rows)
+    if automatic:
+        sampling *= math.sqrt(evidence.rows / statistics.rows)
         approximation = math.hypot(approximation, gap if evidence.approximation_error else 0.0)
         reference, stray = estimate, 0.0
     unseen = evidence.unseen_share * (highest - lowest)
     fit_error, start_error = math.hypot(sampling, approximation), standard_error(at_starts)
     # Student's t, since errors are estimated from the episodes.
-    quantile = float(stdtrit(max(tally.starts.seen - 1, MIN_EPISODES), 0.975))
+    quantile = float(stdtrit(max(statistics.starts.seen - 1, MIN_EPISODES), 0.975))
     margin = quantile * math.hypot(fit_error, start_error) + unseen
     low, high = min(reference, estimate) - margin, max(reference, estimate) + margin
 
     noise, roughness = Z99 * math.hypot(sampling, start_error), Z95 * approximation
-    if reasons := list(_faults(learner, evidence)):
+    if reasons := list(_faults(fitted, statistics)):
         low, high = lowest, highest
     elif max(noise, roughness) + unseen + stray > TOLERATED * scale:
         causes = {
@@ -81,9 +84,9 @@ def standard_error(values: FloatArray) -> float:
     return float(values.std(ddof=1) / math.sqrt(len(values))) if len(values) > 1 else 0.0
 
 
-def ratio_faults(tally: Tally) -> Iterator[str]:
+def ratio_faults(statistics: Statistics) -> Iterator[str]:
     """The finding that the ratios do not average 1, if they do not."""
-    mean_ratio, ratio_error = tally.mean_ratio()
+    mean_ratio, ratio_error = statistics.mean_ratio()
     if abs(mean_ratio - 1) > max(MAX_RATIO_GAP, 4 * ratio_error):
         yield (
             f"The importance ratios average {mean_ratio:.3g} instead of 1: the probabilities are "
@@ -92,22 +95,22 @@ def ratio_faults(tally: Tally) -> Iterator[str]:
         )
 
 
-def _faults(learner: Learner, evidence: Evidence) -> Iterator[str]:
+def _faults(fitted: Estimate, statistics: Statistics) -> Iterator[str]:
     """The findings after which the data limits the value no more than its rewards do."""
-    tally = learner.tally
-    yield from ratio_faults(tally)
-    if tally.effective_sample_size() < MIN_ROWS:
+    evidence = fitted.evidence
+    yield from ratio_faults(statistics)
+    if statistics.effective_sample_size() < MIN_ROWS:
         yield (
-            f"The data is worth only {tally.effective_sample_size():.0f} steps of the target. "
+            f"The data is worth only {statistics.effective_sample_size():.0f} steps of the target. "
             "Collect more, or explore less."
         )
         return
-    if tally.starts.seen < MIN_EPISODES:
+    if statistics.starts.seen < MIN_EPISODES:
         yield (
-            f"The data shows only {tally.starts.seen} start states, too few to average over. "
+            f"The data shows only {statistics.starts.seen} start states, too few to average over. "
             "Collect more episodes."
         )
-    if not any(tally.rewards):
+    if not any(statistics.rewards):
         yield (
             "Every reward in the data is 0, so it cannot show what the target might earn, and "
             "the interval supposes rewards of size 1. Collect more, or explore less so that the "
@@ -124,18 +127,18 @@ def _faults(learner: Learner, evidence: Evidence) -> Iterator[str]:
             f"The estimate has the target last {evidence.outlives:.1f} times as long as the "
             "behavior does, which no episode in the data shows. Explore less."
         )
-    if _drifted(learner, evidence):
+    if _drifted(fitted, statistics):
         yield (
             f"The rows after the first {SAMPLE_ROWS:,} differ from those, which the features "
             "were chosen for. Put the episodes in random order."
         )
 
 
-def _drifted(learner: Learner, evidence: Evidence) -> bool:
-    if len(later := learner.tally.witnesses(after=SAMPLE_ROWS)) < MIN_ROWS:
+def _drifted(fitted: Estimate, statistics: Statistics) -> bool:
+    if len(later := statistics.witnesses(after=SAMPLE_ROWS)) < MIN_ROWS:
         return False
-    if learner.tabular:
-        return bool(learner.tuned().features.clipped(later.observation).mean() > MAX_NEW_STATES)
-    errors = later.td_errors(learner.tuned().function(later.states))
-    rounding = 1e-3 * max(map(abs, learner.tally.rewards))
-    return root_mean_square(errors, later.rho) > MAX_DRIFT * evidence.step_error + rounding
+    if str(fitted.features).startswith("one-hot"):
+        return bool(fitted.features.clipped(later.observation).mean() > MAX_NEW_STATES)
+    errors = later.td_errors(fitted.function(later.states))
+    rounding = 1e-3 * max(map(abs, statistics.rewards))
+    return root_mean_square(errors, later.rho) > MAX_DRIFT * fitted.evidence.step_error + rounding

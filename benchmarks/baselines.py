@@ -14,8 +14,9 @@ from tasks import CACHE, TASKS, Task
 
 from wislstd.reporting import plot_curves
 from wislstd.studies.sweep import sweep
+from wislstd.studies.sweep.cells import grouped
 from wislstd.studies.sweep.files import AXES, learning_panel
-from wislstd.studies.sweep.results import Measure, Series, best, grouped
+from wislstd.studies.sweep.results import Measure, Series, best
 from wislstd.studies.sweep_options import SweepOptions
 
 FIGURE = Path(__file__).parents[1] / "docs" / "images" / "baselines.png"

@@ -10,8 +10,9 @@ from wislstd.common.archive import write_json
 from wislstd.common.errors import SolveError
 from wislstd.estimators import WISLSTD
 from wislstd.fitting.feature_choice import FeatureChoice
-from wislstd.fitting.sample import Steps
-from wislstd.fitting.stages import TOLERANCE, best_constant
+from wislstd.fitting.sample import Sample
+from wislstd.fitting.stages import TOLERANCE
+from wislstd.fitting.target import Target
 
 FEATURES = ("tiles", "fourier", "random-fourier")
 TRACE_DECAYS = (0.0, 0.6, 0.8, 0.9)
@@ -26,8 +27,8 @@ def best_value_error(task: Task, seed: int) -> float:
 
 
 def _value_errors(task: Task, seed: int) -> list[float]:
-    steps, truth = Steps.of(task.data(seed), task.gamma), task.truth()
-    choice, constant = FeatureChoice(steps.states, None, None, seed), best_constant(steps)
+    steps, truth = Sample.of(task.data(seed), task.gamma), task.truth()
+    choice, constant = FeatureChoice(steps.states, Target(), seed), steps.best_constant()
     td_errors = steps.td_errors(np.full(len(steps.states), constant))
     errors = []
     for features in map(choice.named, ["one-hot"] if choice.tabular else FEATURES):

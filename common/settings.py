@@ -25,6 +25,8 @@ class Settings:
     """Baselines to run beside WIS-LSTD: ois-lstd, td, gtd, etd, ois, wis, pdis, wdr."""
     step_size: float | None = None
     """The step size of td, gtd and etd; by default 0.05, 0.03 and 0.005."""
+    curve_every: int | None = None
+    """Steps between the dashboard's points. By default 1,000, and more as a run gets long."""
     seed: int = 0
     """The same seed gives the same result."""
 
@@ -34,10 +36,15 @@ class Settings:
         for name, high in highs.items():
             if getattr(self, name) is not None:
                 _require_range(name, getattr(self, name), high)
-        if not isinstance(self.seed, Integral) or self.seed < 0:
-            raise WislstdError(f"seed must be a whole number, 0 or more, not {self.seed!r}.")
+        _require_whole("seed", self.seed, 0)
+        _require_whole("curve_every", 1 if self.curve_every is None else self.curve_every, 1)
         names = [self.estimator] if isinstance(self.estimator, str) else self.estimator
         object.__setattr__(self, "estimator", tuple(dict.fromkeys(names)))
+
+
+def _require_whole(name: str, value: object, least: int) -> None:
+    if not isinstance(value, Integral) or int(value) < least:
+        raise WislstdError(f"{name} must be a whole number, {least} or more, not {value!r}.")
 
 
 def _require_range(name: str, value: object, high: float) -> None:

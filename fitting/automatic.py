@@ -1,23 +1,21 @@
 """The automatic fit: stages from smooth to fine, chosen on one half of a sample by the other."""
 
 import math
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from ..common.seeds import generator
 from ..common.settings import Settings
 from .coverage import measure_coverage
-from .estimate import Trial, Tuned
+from .estimate import Estimate, Trial
 from .evidence import Evidence, Influence, root_mean_square, systematic_share
 from .feature_choice import FeatureChoice
-from .holdout import Halves
+from .holdout import Holdout
 from .network import Smoother
-from .sample import Steps
+from .sample import Sample
 from .stages import PLAIN_SAMPLE_SHARE, Fit, blend, blend_shares, traced_errors
-from .value_function import ValueFunction
+from .target import Target
 
 # Ridges count in rows: the weights and the interest both average 1.
 TABULAR_RIDGE = 1e-3
@@ -38,38 +36,30 @@ AMPLE_ROWS, MAX_ROUNDS = 100_000, 5
 """A smaller sample gets more rounds of the stages, and a wider allowance for its residuals."""
 EXTRA_ROUNDS, SETTLED = 2, 0.025
 """Rounds are added while the stages move the network's start value by this share of the scale."""
-PREVIEWS = (64, 32, 16, 8, 4)
-"""A watcher is first shown plain fits to these fractions of the sample."""
-
-Watch = Callable[[int, ValueFunction], None]
 
 
-def tune(sample: Steps, choice: FeatureChoice, settings: Settings, watch: Watch | None) -> Tuned:
-    """Fit a sample. Of the settings, only λ, the emphasis and the seed are read."""
-    # One thread: the products are small, and the result must not depend on the number of cores.
-    with threadpool_limits(1):
-        data = Halves(sample, settings, choice.tabular)
-        tuner = _Tabular(data, choice) if choice.tabular else _Staged(data, choice)
-        for rows in (data.size // fraction for fraction in PREVIEWS):
-            if watch is not None and rows >= 100:
-                watch(rows, tuner.plain(rows).function)
-        half = tuner.first_half()
-        if watch is not None:
-            watch(data.middle, half.function)
-        return tuner.whole(half)
+def fit_tabular(sample: Sample, target: Target, settings: Settings) -> Estimate:
+    """A feature for each state."""
+    choice = FeatureChoice(sample.states, target, settings.seed)
+    tuner = _Tabular(Holdout(sample, settings, tabular=True), choice)
+    return tuner.whole(tuner.plain(tuner.data.middle))
+
+
+def fit_staged(sample: Sample, target: Target, settings: Settings) -> Estimate:
+    """Stages from smooth to fine."""
+    choice = FeatureChoice(sample.states, target, settings.seed)
+    tuner = _Staged(Holdout(sample, settings, tabular=False), choice)
+    return tuner.whole(tuner.first_half())
 
 
 class _Tabular:
-    def __init__(self, data: Halves, choice: FeatureChoice) -> None:
+    def __init__(self, data: Holdout, choice: FeatureChoice) -> None:
         self.data, self.features = data, choice.named("one-hot")
 
     def plain(self, rows: int) -> Fit:
         return self.data.stage(rows, self.data.constant, self.features).fit(TABULAR_RIDGE)
 
-    def first_half(self) -> Fit:
-        return self.plain(self.data.middle)
-
-    def whole(self, half: Fit) -> Tuned:
+    def whole(self, half: Fit) -> Estimate:
         data = self.data
         stage = data.stage(data.size, data.constant, self.features)
         fit, influence = stage.fit(TABULAR_RIDGE), Influence(stage, TABULAR_RIDGE)
@@ -86,7 +76,7 @@ class _Tabular:
             condition=stage.estimator.condition,
             unseen_share=influence.unseen_share(),
         )
-        return Tuned(
+        return Estimate(
             function=fit.function,
             description=str(self.features),
             finest_ridge=TABULAR_RIDGE,
@@ -116,7 +106,7 @@ class _Members(NamedTuple):
 class _Staged:
     """Coarse tiles; a smooth guess; coarse tiles on top of that; fine tiles on top of those."""
 
-    def __init__(self, data: Halves, choice: FeatureChoice) -> None:
+    def __init__(self, data: Holdout, choice: FeatureChoice) -> None:
         self.data, self.choice, self.rng = data, choice, generator(choice.seed, "tuning")
         self.smoother = Smoother(data.sample.observation, choice.scale, self.rng)
         self.coarse, self.waves = choice.coarse_tiles, choice.waves()
@@ -146,7 +136,7 @@ class _Staged:
         self.shares = (1 - FINE_SHARE) * best + [0, 0, FINE_SHARE]
         return blend(self.halves.blended, self.shares)
 
-    def whole(self, half: Fit) -> Tuned:
+    def whole(self, half: Fit) -> Estimate:
         """Fit all rows with those choices."""
         data, rows = self.data, self.data.size
         stage = data.stage(rows, self.halves.coarse, self.coarse)
@@ -165,7 +155,7 @@ class _Staged:
                 abs(value), fit.values.std()
             ):
                 break
-        return Tuned(
+        return Estimate(
             function=fit.function,
             description=f"a smooth guess, then coarse {self.coarse}, then fine {self.fine}",
             finest_ridge=self.ridge,

@@ -12,7 +12,7 @@ from scipy.spatial import KDTree
 
 from ..common.arrays import FloatArray, IntArray
 from ..estimators.scan import forward_scan
-from .sample import Steps
+from .sample import Sample
 
 WALKERS = 256
 MAX_WALK = 600
@@ -35,7 +35,7 @@ class Coverage:
     jumps: float
 
 
-def measure_coverage(sample: Steps, scale: FloatArray, rng: np.random.Generator) -> Coverage:
+def measure_coverage(sample: Sample, scale: FloatArray, rng: np.random.Generator) -> Coverage:
     """Walk through a sample whose columns have these spreads."""
     points = _points(sample.states / scale)
     usable = np.flatnonzero(rng.random(len(sample)) < sample.rho)

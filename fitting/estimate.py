@@ -23,7 +23,7 @@ class Trial:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Tuned:
+class Estimate:
     """The automatic fit of a sample, and the settings with which later rows correct it."""
 
     function: ValueFunction
@@ -47,7 +47,7 @@ class Tuned:
         }
 
     @classmethod
-    def from_config(cls, config: Mapping[str, Any]) -> "Tuned":
+    def from_config(cls, config: Mapping[str, Any]) -> "Estimate":
         """The inverse of `config`."""
         function = ValueFunction.from_config(config["function"])
         rebuilt = {

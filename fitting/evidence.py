@@ -6,7 +6,7 @@ import numpy as np
 
 from ..common.arrays import FloatArray
 from ..features import FeatureMap
-from .sample import Steps
+from .sample import Sample
 from .stages import Fit, Stage, weighted_residuals
 from .value_function import ValueFunction
 
@@ -70,7 +70,7 @@ class Influence:
         return np.abs(self._occupancy) * self._sample.rho
 
 
-def systematic_share(steps: Steps, function: ValueFunction, features: FeatureMap) -> float:
+def systematic_share(steps: Sample, function: ValueFunction, features: FeatureMap) -> float:
     """How much of the TD errors' size is left without the noise in rewards and next states.
 
     Both are replaced by their regression on the state. Where that fits badly, as it may when

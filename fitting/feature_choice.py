@@ -10,9 +10,8 @@ from gymnasium.spaces import Discrete
 
 from ..common.arrays import FloatArray
 from ..common.errors import WislstdError
-from ..common.network import HiddenLayers
 from ..common.seeds import generator
-from ..common.spaces import Space, categories
+from ..common.spaces import categories
 from ..features import (
     Concatenation,
     FeatureMap,
@@ -24,6 +23,7 @@ from ..features import (
     TileCoding,
     data_ranges,
 )
+from .target import Target
 
 SIZES = {
     "tiles": ("tiles", "tilings"),
@@ -36,7 +36,6 @@ SIZES = {
 
 MAX_ONE_HOT = 1_000_000
 ROWS_PER_STATE, FEW_LABELS = 5, 1000
-ROWS_PER_NAMED_TILE, MAX_NAMED_TILES = 250, 400
 MAX_COARSE_TILES = 600
 ROWS_PER_COARSE_TILE, ROWS_PER_FINE_TILE = 50, 8
 MAX_HIDDEN = 512
@@ -71,12 +70,12 @@ def _size(kind: str, name: str, value: str) -> Any:
 
 @dataclass(frozen=True)
 class FeatureChoice:
-    """Builds maps that suit these states, of this space, for a target with this network."""
+    """Builds maps that suit these states and this target."""
 
     states: FloatArray
-    space: Space | None
-    network: HiddenLayers | None
+    target: Target
     seed: int
+    tiles_per_tiling: int = 100
 
     @cached_property
     def tabular(self) -> bool:
@@ -84,7 +83,7 @@ class FeatureChoice:
         if (self.states != self.states.round()).any():
             return False
         distinct, single = self._seen_states().n_features, self.states.shape[1] == 1
-        labels = isinstance(self.space, Discrete) or (single and distinct <= FEW_LABELS)
+        labels = isinstance(self.target.space, Discrete) or (single and distinct <= FEW_LABELS)
         return labels or ROWS_PER_STATE * distinct <= len(self.states)
 
     @cached_property
@@ -107,6 +106,13 @@ class FeatureChoice:
         maps = [makers[kind](**sizes) for kind, sizes in parse_features(text)]
         return maps[0] if len(maps) == 1 else Concatenation(maps)
 
+    def quick(self, most: int) -> FeatureMap:
+        """The "auto" map, or random Fourier features if its tiles are more than `most`."""
+        features = self.named("auto")
+        return (
+            features if self.tabular or features.n_features <= most else self._random_fourier(256)
+        )
+
     @cached_property
     def coarse_tiles(self) -> FeatureMap:
         """Tiles that each hold many rows."""
@@ -119,7 +125,10 @@ class FeatureChoice:
 
     def waves(self) -> FeatureMap:
         """Random Fourier features, with the target's last hidden layer if that is known."""
-        small = self.network is not None and len(self.network.layers[-1].bias) <= MAX_HIDDEN
+        small = (
+            self.target.network is not None
+            and len(self.target.network.layers[-1].bias) <= MAX_HIDDEN
+        )
         return self.named("random-fourier:n_features=384" + "+network" * small)
 
     @property
@@ -146,23 +155,25 @@ class FeatureChoice:
 
     def _tiles(self, **sizes: Any) -> FeatureMap:
         width = self.states.shape[1]
-        per_tiling = min(len(self.states) / ROWS_PER_NAMED_TILE, MAX_NAMED_TILES)
-        across = 8 if width >= 8 else int(np.clip(per_tiling ** (1 / width) - 1, 4, 32))
+        across = 8 if width >= 8 else int(np.clip(self.tiles_per_tiling ** (1 / width) - 1, 4, 32))
         sizes.setdefault("tiles", across)
         return TileCoding(*data_ranges(self.states), **sizes)
 
     def _network(self) -> FeatureMap:
-        if self.network is None:
+        if self.target.network is None:
             raise WislstdError(
                 "network features need a target that is an SB3 model with tanh or ReLU layers "
                 "and Box observations."
             )
-        units = NetworkFeatures(self.network)(self.states[:: len(self.states) // 4096 + 1])
-        return NetworkFeatures(self.network, float(np.sqrt(units.var(axis=0).mean())) or 1.0)
+        units = NetworkFeatures(self.target.network)(self.states[:: len(self.states) // 4096 + 1])
+        return NetworkFeatures(self.target.network, float(np.sqrt(units.var(axis=0).mean())) or 1.0)
 
     def _one_hot(self) -> FeatureMap:
-        if self.space is not None and 0 < categories(self.space).prod(dtype=float) <= MAX_ONE_HOT:
-            return OneHot(self.space)
+        if (
+            self.target.space is not None
+            and 0 < categories(self.target.space).prod(dtype=float) <= MAX_ONE_HOT
+        ):
+            return OneHot(self.target.space)
         if (self.states != self.states.round()).any():
             raise WislstdError("one-hot features need discrete observations. Use tiles or fourier.")
         return self._seen_states()

@@ -7,8 +7,8 @@ from ..common.seeds import generator
 from ..common.settings import Settings
 from ..features import FeatureMap
 from .evidence import root_mean_square
-from .sample import Steps
-from .stages import TOLERANCE, Fit, Stage, best_constant, traced_errors
+from .sample import Sample
+from .stages import TOLERANCE, Fit, Stage, traced_errors
 from .value_function import ValueFunction
 
 MAX_PIECE = 1000
@@ -18,13 +18,13 @@ EMPHASIS_SAMPLE_SHARE = 0.7
 """The shares of the effective sample size that λ and the emphasis may leave."""
 
 
-class Halves:
+class Holdout:
     """Any first part of `sample` resembles the whole. The first half ends at row `middle`."""
 
-    def __init__(self, sample: Steps, settings: Settings, tabular: bool) -> None:
+    def __init__(self, sample: Sample, settings: Settings, tabular: bool) -> None:
         self.sample = sample = _shuffled(sample, settings.seed)
         self.size, self.middle = len(sample), _middle(sample)
-        self.constant = Fit.of(ValueFunction(best_constant(sample)), sample)
+        self.constant = Fit.of(ValueFunction(sample.best_constant()), sample)
         self.long_decay = sample.largest_trace_decay(TRACE_SAMPLE_SHARE)
         # With a feature for each state, λ = 0 and equal weights give the maximum-likelihood fit.
         trace_decay = 0.0 if tabular else self.long_decay
@@ -61,7 +61,7 @@ class Halves:
         return float(fit.values[: self.size][self.sample.start].mean())
 
 
-def _shuffled(sample: Steps, seed: int) -> Steps:
+def _shuffled(sample: Sample, seed: int) -> Sample:
     rows = np.arange(len(sample))
     first_row = np.maximum.accumulate(rows * np.append(True, sample.last[:-1]))
     sample = sample.cut((rows - first_row + 1) % MAX_PIECE == 0).cut(-1)
@@ -70,7 +70,7 @@ def _shuffled(sample: Steps, seed: int) -> Steps:
     return sample[np.argsort(places[piece], kind="stable")]
 
 
-def _middle(sample: Steps) -> int:
+def _middle(sample: Sample) -> int:
     """The episode boundary nearest the middle, or the middle itself if none is near."""
     ends, middle = np.flatnonzero(sample.last) + 1, (len(sample) + 1) // 2
     nearest = int(ends[np.abs(ends - middle).argmin()])

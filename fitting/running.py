@@ -1,112 +1,199 @@
-"""Running a plan: WIS-LSTD(λ) and any baselines, on the same features and the same rows."""
+"""Running estimators: WIS-LSTD(λ) and its baselines, which take batches in flat memory."""
 
-from collections.abc import Mapping
-from typing import Any
+import copy
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ..common.arrays import FloatArray
 from ..common.errors import SolveError, WislstdError
 from ..common.settings import Settings
-from ..estimators import ESTIMATORS, LSTD, START_VALUE_ESTIMATORS, WISLSTD, Estimator, emphasis
-from .plan import Plan
-from .sample import Steps
+from ..estimators import ESTIMATORS, LSTD, START_VALUE_ESTIMATORS, StartValueEstimator, emphasis
+from ..features import FeatureMap
+from .sample import Sample
 from .value_function import ValueFunction
 
 MAIN = "wis-lstd"
-MAX_SENT_FEATURES = 2048
-"""A larger A takes longer to send from a worker than to build at home."""
+PILOT_ROWS = 3_000
+"""A running estimator starts at this many rows, which fix its features' ranges and its λ."""
+SAMPLE_SHARE = 0.6
+"""Its λ is the largest that keeps this share of the effective sample size."""
+RIDGE, ONE_HOT_RIDGE = 1.0, 0.01
+"""In rows. One-hot features cannot be collinear, so they need next to none."""
+QUICK_FEATURES = 1024
+"""Up to this many features, a solve takes less time than a thousand environment steps."""
 
 Outcome = ValueFunction | float | SolveError
 """What an estimator gives: values, a start value alone, or the reason why it has neither."""
 
 
-def baseline_names(settings: Settings) -> tuple[list[str], list[str]]:
-    """The baselines asked for: those that learn values, and those that give a start value."""
-    known = [*ESTIMATORS, *START_VALUE_ESTIMATORS]
-    if unknown := [name for name in settings.estimator if name not in known]:
-        raise WislstdError(f"Unknown estimator {unknown[0]!r}. Choose from {', '.join(known)}.")
-    names = [name for name in settings.estimator if name != MAIN]
-    return [n for n in names if n in ESTIMATORS], [n for n in names if n not in ESTIMATORS]
+class Variant(NamedTuple):
+    """One estimator with its settings. Those that it does not take are None."""
+
+    estimator: str
+    features: str | None = None
+    trace_decay: float | None = None
+    ridge: float | None = None
+    step_size: float | None = None
+    correction: float | None = None
 
 
 def takes_ridge(name: str) -> bool:
     """Whether an estimator is a least-squares one."""
-    kind = ESTIMATORS[name]
+    kind = ESTIMATORS.get(name)
     return isinstance(kind, type) and issubclass(kind, LSTD)
 
 
-def make_estimator(name: str, n_features: int, ridge: Any = None, **rates: Any) -> Estimator:
-    """A least-squares estimator takes the ridge, and any other the rates. None is its default."""
-    given = {"ridge": ridge} if takes_ridge(name) else rates
-    return ESTIMATORS[name](n_features, **{k: v for k, v in given.items() if v is not None})
+def needs_values(name: str) -> bool:
+    """Whether an estimator is doubly robust, and so corrects a fitted value function."""
+    return name in START_VALUE_ESTIMATORS and START_VALUE_ESTIMATORS[name].needs_values
 
 
-class Stream:
-    """Memory does not grow with the rows. `control` is the v of doubly robust baselines."""
+def require_known(names: Sequence[str], *others: str) -> None:
+    """Refuse a name that is no estimator's."""
+    known = [*others, *ESTIMATORS, *START_VALUE_ESTIMATORS]
+    if unknown := [name for name in names if name not in known]:
+        raise WislstdError(f"Unknown estimator {unknown[0]!r}. Choose from {', '.join(known)}.")
 
-    def __init__(self, plan: Plan, settings: Settings, control: ValueFunction | None) -> None:
-        self.plan, self.control = plan, control
-        self.rows, self._carry = 0, 0.0
-        n, ridge = plan.features.n_features, plan.ridge
-        ridges = ridge * plan.features.penalty if plan.penalized else ridge
-        valued, start_only = baseline_names(settings)
-        self.main = WISLSTD(n, ridges)
-        self._valued: dict[str, Estimator] = {MAIN: self.main}
-        self._valued |= {
-            name: make_estimator(name, n, ridges, step_size=settings.step_size) for name in valued
-        }
-        self._start_only = {name: START_VALUE_ESTIMATORS[name]() for name in start_only}
-        self._all: dict[str, Any] = {**self._valued, **self._start_only}
+
+@dataclass
+class Running:
+    """Variants on the same rows and features. Those that differ only in the ridge share an A.
+
+    Each fits the TD errors of `base`, so v = base + φ·θ, and a ridge shrinks toward `base`.
+    """
+
+    variants: Sequence[Variant]
+    features: FeatureMap | None = None
+    base: ValueFunction = field(default_factory=ValueFunction)
+    emphasis: float = 0.0
+    penalized: bool = False
+    """Whether ridges are multiplied by the features' own penalty."""
+    rows: int = 0
+    carry: float = 0.0
+
+    def __post_init__(self) -> None:
+        shared = dict.fromkeys(variant._replace(ridge=None) for variant in self.variants)
+        self.estimators: dict[Variant, Any] = {one: self._make(one) for one in shared}
+
+    @classmethod
+    def of(cls, settings: Settings, features: FeatureMap, pilot: Sample) -> Self:
+        """WIS-LSTD and its baselines. With the ridge set, it is exactly the paper's estimator."""
+        trace_decay, ridge, base = settings.trace_decay, settings.ridge, ValueFunction()
+        if trace_decay is None:
+            trace_decay = pilot.largest_trace_decay(SAMPLE_SHARE)
+        if ridge is None:
+            one_hot = features.binary and features.unit[0] == 1
+            ridge = ONE_HOT_RIDGE if one_hot else RIDGE
+            with suppress(SolveError):
+                base = ValueFunction(pilot.best_constant())
+        names = [name for name in (MAIN, *settings.estimator) if not needs_values(name)]
+        variants = [
+            Variant(name, None, trace_decay, ridge, settings.step_size)
+            for name in dict.fromkeys(names)
+        ]
+        return cls(variants, features, base, settings.emphasis or 0.0, settings.ridge is None)
+
+    def add(self, sample: Sample) -> None:
+        """Learn from the next rows."""
+        values = self.base(sample.states)
+        interest, self.carry = emphasis(sample.rho, sample.last, self.emphasis, self.carry)
+        learners = []
+        for variant, estimator in self.estimators.items():
+            if variant.estimator in ESTIMATORS:
+                learners.append((estimator, variant.trace_decay or 0.0))
+            else:
+                columns = sample.reward, sample.rho, sample.gamma_next, sample.last
+                estimator.update_batch(*columns, values[: len(sample)], values[sample.following])
+        if self.features is not None:
+            sample.feed(learners, self.features, sample.td_errors(values), interest)
+        self.rows += len(sample)
+
+    def stretches(
+        self, sample: Sample, every: int | None, density: int
+    ) -> Iterator[tuple[Sample, bool]]:
+        """The next rows in parts, each with whether a point of the curves is due after it."""
+        first = rows = self.rows
+        while rows < first + len(sample):
+            due = next_point(rows, every, density)
+            yield sample[rows - first : due - first], due <= first + len(sample)
+            rows = due
+
+    def merge(self, other: Self) -> None:
+        """Add the A and b of the same least-squares variants on other episodes."""
+        for variant, estimator in self.estimators.items():
+            estimator.merge(other.estimators[variant])
+        self.rows += other.rows
+
+    def outcomes(self, variants: Sequence[Variant] | None = None) -> dict[Variant, Outcome]:
+        """What these variants, or all, give on the rows so far."""
+        found: dict[Variant, Outcome] = {}
+        chosen = self.variants if variants is None else variants
+        for shared, served in groupby(chosen, lambda one: one._replace(ridge=None)):
+            estimator = self.estimators[shared]
+            if len(self.variants) > 1 and isinstance(estimator, LSTD):
+                estimator = copy.copy(estimator)  # It shares A, and takes its factors away with it.
+            for variant in served:
+                try:
+                    found[variant] = self._outcome(estimator, variant.ridge)
+                except SolveError as error:
+                    found[variant] = error
+        return found
+
+    def function(self) -> ValueFunction:
+        """The values of the first variant."""
+        function = self._outcome(next(iter(self.estimators.values())), self.variants[0].ridge)
+        assert isinstance(function, ValueFunction)
+        return function
 
     @property
-    def splits(self) -> bool:
-        """Whether workers should run the plan on their own episodes, for `merge` to add up."""
-        alone = len(self._valued) == 1 and not self._start_only
-        return alone and self.plan.features.n_features <= MAX_SENT_FEATURES
-
-    def add(self, steps: Steps) -> None:
-        """Learn from the next rows."""
-        plan = self.plan
-        interest, self._carry = emphasis(steps.rho, steps.last, plan.emphasis, self._carry)
-        learners = [(estimator, plan.trace_decay) for estimator in self._valued.values()]
-        steps.feed(learners, plan.features, steps.td_errors(plan.base(steps.states)), interest)
-        values: list[FloatArray] = []
-        if self.control is not None:
-            at_states = self.control(steps.states)
-            values = [at_states[: len(steps)], at_states[steps.following]]
-        for estimator in self._start_only.values():
-            estimator.update_batch(steps.reward, steps.rho, steps.gamma_next, steps.last, *values)
-        self.rows += len(steps)
-
-    def merge(self, estimator: WISLSTD, rows: int) -> None:
-        """Add the A and b that another stream's `main` has for other episodes."""
-        self.main.merge(estimator)
-        self.rows += rows
-
-    def function(self, name: str = MAIN) -> ValueFunction:
-        """One estimator's values."""
-        weights = np.asarray(self._valued[name].weights)
-        return self.plan.base + ValueFunction(0.0, {self.plan.features: weights})
-
-    def outcomes(self, *, main: bool) -> dict[str, Outcome]:
-        """The outcome of each baseline, and if asked, of WIS-LSTD."""
-        outcomes: dict[str, Outcome] = {}
-        for name in list(self._all)[0 if main else 1 :]:
-            try:
-                valued = name in self._valued
-                outcomes[name] = self.function(name) if valued else self._start_only[name].value
-            except SolveError as error:
-                outcomes[name] = error
-        return outcomes
+    def condition(self) -> float | None:
+        """The condition number of the first variant's latest solve, if it made one."""
+        return getattr(next(iter(self.estimators.values())), "condition", None)
 
     def state(self) -> dict[str, Any]:
-        """All that was learned, with the plan."""
-        learned = {name: estimator.state() for name, estimator in self._all.items()}
-        return {"plan": self.plan.config(), "rows": self.rows, "carry": self._carry, **learned}
+        """JSON values and arrays from which `from_state` goes on exactly."""
+        return vars(self) | {
+            "features": self.features and self.base.describe_map(self.features),
+            "base": self.base.config(),
+            "estimators": [estimator.state() for estimator in self.estimators.values()],
+        }
 
-    def restore(self, state: Mapping[str, Any]) -> None:
-        """Continue where `state` was taken, on the same plan."""
-        self.rows, self._carry = state["rows"], state["carry"]
-        for name, estimator in self._all.items():
-            estimator.restore(state[name])
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any]) -> Self:
+        """The inverse of `state`."""
+        base = ValueFunction.from_config(state["base"])
+        parts: dict[str, Any] = dict(state) | {
+            "variants": [Variant(*variant) for variant in state["variants"]],
+            "features": None if state["features"] is None else base.find_map(state["features"]),
+            "base": base,
+        }
+        learned = parts.pop("estimators")
+        running = cls(**parts)
+        for estimator, saved in zip(running.estimators.values(), learned, strict=True):
+            estimator.restore(saved)
+        return running
+
+    def _outcome(self, estimator: Any, ridge: float | None) -> ValueFunction | float:
+        if self.features is None or isinstance(estimator, StartValueEstimator):
+            return float(estimator.value)
+        ridges = np.multiply(ridge or 0.0, self.features.penalty if self.penalized else 1.0)
+        weights = estimator.solve(ridges) if isinstance(estimator, LSTD) else estimator.weights
+        return self.base + ValueFunction(0.0, {self.features: weights})
+
+    def _make(self, variant: Variant) -> Any:
+        if self.features is None or variant.estimator not in ESTIMATORS:
+            return START_VALUE_ESTIMATORS[variant.estimator]()
+        rates = {"step_size": variant.step_size, "correction": variant.correction}
+        given = {} if takes_ridge(variant.estimator) else rates
+        given = {name: rate for name, rate in given.items() if rate is not None}
+        return ESTIMATORS[variant.estimator](self.features.n_features, **given)
+
+
+def next_point(rows: int, every: int | None, density: int) -> int:
+    """The next multiple of `every`. By default that is 1,000, doubled until `density` cover all."""
+    every = every or 1000 << (rows // (1000 * density)).bit_length()
+    return (rows // every + 1) * every

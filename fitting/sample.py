@@ -8,17 +8,24 @@ from typing import Any
 import numpy as np
 
 from ..common.arrays import Array, BoolArray, Features, FloatArray, IntArray
+from ..common.errors import SolveError, WislstdError
 from ..estimators import Estimator, effective_sample_size, emphasis, importance_weights
 from ..experience import Transitions
 from ..features import FeatureMap
 
+SAMPLE_ROWS = 200_000
+"""The most rows that are kept for the automatic fit."""
 CHUNK_ROWS = 4096
 DECAYS = (0.0, 0.3, 0.5, 0.6, 0.7, 0.75, 0.8, 0.83, 0.86, 0.88, 0.9, 0.92, 0.94, 0.95)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Steps:
-    """Consecutive transitions, episodes one after another."""
+class Sample:
+    """Consecutive transitions, episodes one after another.
+
+    An episode that is `last` without being `terminated` met the time limit if its `step` says
+    so, and otherwise the data ran out.
+    """
 
     observation: FloatArray
     next_observation: FloatArray
@@ -28,42 +35,60 @@ class Steps:
     terminated: BoolArray
     last: BoolArray
     start: BoolArray
+    step: IntArray
+    """Each row's number in its episode, or −1 where the beginning was lost."""
+    action: Array | None = None
+    action_mask: BoolArray | None = None
 
     @classmethod
-    def of(cls, batch: Transitions, gamma: float, follows_last: bool = True) -> "Steps":
-        """`follows_last` says whether the row before this batch ended an episode."""
+    def of(cls, batch: Transitions, gamma: float, next_step: int = 0) -> "Sample":
+        """`next_step` is the number of the first row, if that goes on with an episode."""
+        start = np.append(not next_step, batch.last[:-1]) if batch.start is None else batch.start
+        if not np.isfinite(rho := batch.rho).all() or (rho < 0).any():
+            raise WislstdError("A ratio target_prob / behavior_prob is negative or not finite.")
         return cls(
             observation=np.asarray(batch.observation, np.float64),
             next_observation=np.asarray(batch.next_observation, np.float64),
             reward=batch.reward,
-            rho=batch.rho,
+            rho=rho,
             gamma_next=np.where(batch.terminated, 0.0, gamma),
             terminated=batch.terminated,
             last=batch.last,
-            start=np.append(follows_last, batch.last[:-1]) if batch.start is None else batch.start,
+            start=start,
+            step=step_numbers(start, batch.last, next_step) if batch.step is None else batch.step,
+            action=batch.action,
+            action_mask=batch.action_mask,
         )
 
     @classmethod
-    def join(cls, parts: Sequence["Steps"]) -> "Steps":
-        """Consecutive steps as one."""
+    def join(cls, parts: Sequence["Sample"]) -> "Sample":
+        """Consecutive rows as one sample, with the columns that all of them have."""
         tables = [part.columns() for part in parts]
-        return cls(**{name: np.concatenate([t[name] for t in tables]) for name in tables[0]})
+        names = [name for name in tables[0] if all(name in table for table in tables)]
+        columns: dict[str, Any] = {n: np.concatenate([t[n] for t in tables]) for n in names}
+        return cls(**columns)
 
     def columns(self) -> dict[str, Any]:
-        """The arrays, by name."""
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        """The arrays that are present, by name."""
+        columns = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {name: column for name, column in columns.items() if column is not None}
+
+    @property
+    def width(self) -> int:
+        """The numbers in an observation."""
+        return int(self.observation.shape[1])
 
     def __len__(self) -> int:
         return len(self.reward)
 
-    def __getitem__(self, rows: slice | Array) -> "Steps":
-        return Steps(**{name: column[rows] for name, column in self.columns().items()})
+    def __getitem__(self, rows: slice | Array) -> "Sample":
+        return Sample(**{name: column[rows] for name, column in self.columns().items()})
 
-    def copy(self) -> "Steps":
-        """Steps that share no memory with a larger batch."""
-        return Steps.join([self])
+    def copy(self) -> "Sample":
+        """Sample that share no memory with a larger batch."""
+        return Sample.join([self])
 
-    def cut(self, rows: int | Array) -> "Steps":
+    def cut(self, rows: int | Array) -> "Sample":
         """The same steps, with episodes truncated at these rows."""
         last = self.last.copy()
         last[rows] = True
@@ -115,6 +140,17 @@ class Steps:
                 columns = self.rho[rows], self.gamma_next[rows], trace_decay, self.last[rows]
                 estimator.update_batch(phi, reward[rows], phi_next, *columns, interest[rows])
 
+    def best_constant(self) -> float:
+        """WIS-LSTD(0) with the one feature φ = 1."""
+        if not self.rho.any():
+            raise SolveError("The data holds no action that the target would take. Explore less.")
+        if not (mass := self.rho @ (1 - self.gamma_next)):
+            raise SolveError(
+                "No episode terminates on an action of the target, so the data gives no value at "
+                "gamma = 1. Use a lower gamma."
+            )
+        return float(self.rho @ self.reward / mass)
+
     def weights(self, trace_decay: float) -> FloatArray:
         """WIS-LSTD's importance weight of each row."""
         return importance_weights(self.rho, self.gamma_next, trace_decay, self.last)
@@ -130,6 +166,19 @@ class Steps:
     def largest_emphasis(self, share: float) -> float:
         """The largest emphasis that keeps this share of the effective sample size."""
         return _largest([effective_sample_size(self.interest(decay)) for decay in DECAYS], share)
+
+
+def step_numbers(start: BoolArray, last: BoolArray, next_step: int = 0) -> IntArray:
+    """Count from each start. −1 marks the rows of an episode whose start is missing."""
+    rows = np.arange(len(start))
+    first = np.maximum.accumulate(rows * np.append(True, last[:-1]))
+    offset = np.where(start[first], 0, np.where((first == 0) & (next_step > 0), next_step, -1))
+    return np.where(offset < 0, -1, rows - first + offset)
+
+
+def thinned(rows: Array, most: int) -> Array:
+    """At most this many rows, spread evenly."""
+    return rows[:: len(rows) // (most + 1) + 1]
 
 
 def _largest(sizes: list[float], share: float) -> float:

@@ -19,7 +19,7 @@ from ..common.errors import SolveError
 from ..estimators import WISLSTD, weighted_returns
 from ..estimators.scan import scan
 from ..features import FeatureMap
-from .sample import Steps
+from .sample import Sample
 from .value_function import ValueFunction
 
 PLAIN_SAMPLE_SHARE = 0.6
@@ -37,7 +37,7 @@ class Fit:
     values: FloatArray
 
     @classmethod
-    def of(cls, function: ValueFunction, sample: Steps) -> "Fit":
+    def of(cls, function: ValueFunction, sample: Sample) -> "Fit":
         return cls(function, function(sample.states))
 
     def __add__(self, other: "Fit") -> "Fit":
@@ -52,7 +52,7 @@ class Stage:
 
     def __init__(
         self,
-        sample: Steps,
+        sample: Sample,
         rows: int,
         base: Fit,
         features: FeatureMap,
@@ -89,19 +89,7 @@ class Stage:
         return self.interest * ValueFunction(0.0, {self.features: weights})(self.sample.observation)
 
 
-def best_constant(sample: Steps) -> float:
-    """WIS-LSTD(0) with the one feature φ = 1."""
-    if not sample.rho.any():
-        raise SolveError("The data holds no action that the target would take. Explore less.")
-    if not (mass := sample.rho @ (1 - sample.gamma_next)):
-        raise SolveError(
-            "No episode terminates on an action of the target, so the data gives no value at "
-            "gamma = 1. Use a lower gamma."
-        )
-    return float(sample.rho @ sample.reward / mass)
-
-
-def traced_errors(sample: Steps, values: FloatArray) -> FloatArray:
+def traced_errors(sample: Sample, values: FloatArray) -> FloatArray:
     """Each row's sum of TD errors for as long as the behavior acts as the target would.
 
     This is the Retrace return (Munos et al., 2016) minus v(S), given the row's own action.
@@ -110,7 +98,7 @@ def traced_errors(sample: Steps, values: FloatArray) -> FloatArray:
     return scan(sample.gamma_next * follows, sample.td_errors(values))
 
 
-def weighted_residuals(sample: Steps, values: FloatArray, trace_decay: float) -> FloatArray:
+def weighted_residuals(sample: Sample, values: FloatArray, trace_decay: float) -> FloatArray:
     """What each row adds to b in a stage on top of these values."""
     columns = sample.rho, sample.gamma_next, trace_decay, sample.last
     return weighted_returns(*columns, sample.td_errors(values), np.zeros(len(sample)))[1]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..common.arrays import Array
-from .sample import Steps
+from .sample import Sample
 
 KEPT_STARTS, KEPT_STEPS = 100_000, 20_000
 
@@ -33,13 +33,13 @@ class Thinned:
 
 
 @dataclass
-class Tally:
+class Statistics:
     """Counts, extremes and thinned rows."""
 
     starts: Thinned = field(default_factory=lambda: Thinned(KEPT_STARTS))
     steps: Thinned = field(default_factory=lambda: Thinned(KEPT_STEPS))
-    ends_episode: bool = True
-    """Whether the latest row did."""
+    next_step: int = 0
+    """The number of the next row in its episode: 0 after an end, and −1 if it is unknown."""
     ratio_sum: float = 0.0
     ratio_squares: float = 0.0
     largest_ratio: float = 0.0
@@ -48,10 +48,12 @@ class Tally:
     running_rewards: tuple[float, float] = (math.inf, -math.inf)
     """The same, over the steps that did not terminate."""
 
-    def add(self, steps: Steps) -> None:
+    def add(self, steps: Sample) -> None:
         self.starts.add({"observation": steps.observation[steps.start]})
-        self.steps.add(steps.columns())
-        self.ends_episode = bool(steps.last[-1])
+        self.steps.add(
+            {n: c for n, c in steps.columns().items() if n not in ("action", "action_mask", "step")}
+        )
+        self.next_step = 0 if steps.last[-1] else int(steps.step[-1]) + 1 or -1
         self.ratio_sum += float(steps.rho.sum())
         self.ratio_squares += float(np.square(steps.rho).sum())
         self.largest_ratio = max(self.largest_ratio, float(steps.rho.max()))
@@ -66,9 +68,11 @@ class Tally:
     def start_states(self) -> Array:
         return self.starts.columns["observation"]
 
-    def witnesses(self, after: int = 0) -> Steps:
+    def witnesses(self, after: int = 0) -> Sample:
         """The thinned transitions from row `after` on, each an episode of its own."""
-        kept = Steps(**self.steps.columns)[math.ceil(after / self.steps.stride) :]
+        kept = Sample(**self.steps.columns, step=self.steps.columns["start"])[
+            math.ceil(after / self.steps.stride) :
+        ]
         return kept.cut(np.arange(len(kept)))
 
     def mean_ratio(self) -> tuple[float, float]:
@@ -91,11 +95,11 @@ class Tally:
         return min(low, horizon * running_low), max(high, horizon * running_high)
 
     def state(self) -> dict[str, Any]:
-        """JSON values and arrays from which `from_state` rebuilds the tally."""
+        """JSON values and arrays from which `from_state` rebuilds the statistics."""
         return vars(self) | {"starts": vars(self.starts), "steps": vars(self.steps)}
 
     @classmethod
-    def from_state(cls, state: Mapping[str, Any]) -> "Tally":
+    def from_state(cls, state: Mapping[str, Any]) -> "Statistics":
         """The inverse of `state`."""
         return cls(**{**state, **{name: Thinned(**state[name]) for name in ("starts", "steps")}})
 

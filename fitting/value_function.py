@@ -18,12 +18,14 @@ class ValueFunction:
 
     constant: float = 0.0
     terms: Mapping[FeatureMap, FloatArray] = field(default_factory=dict)
+    limits: tuple[float, float] = (-np.inf, np.inf)
+    """Values are clipped to these. Sums and multiples have none."""
 
     def __call__(self, rows: Array) -> FloatArray:
         values = np.full(len(rows), self.constant)
         for features, weights in self.terms.items():
             values += linear_values(features, weights, rows)
-        return values
+        return values.clip(*self.limits)
 
     def __add__(self, other: "ValueFunction") -> "ValueFunction":
         terms = dict(self.terms)
@@ -38,7 +40,7 @@ class ValueFunction:
     def config(self) -> dict[str, Any]:
         """JSON values and arrays from which `from_config` rebuilds the function."""
         terms = [{"features": f.config(), "weights": theta} for f, theta in self.terms.items()]
-        return {"constant": self.constant, "terms": terms}
+        return {"constant": self.constant, "terms": terms, "limits": self.limits}
 
     def describe_map(self, features: FeatureMap) -> int | dict[str, Any]:
         """A map's place among the terms if it has one, so that it is not saved twice."""
@@ -56,7 +58,7 @@ class ValueFunction:
         terms = {features_from_config(t["features"]): t["weights"] for t in config["terms"]}
         if any(np.shape(weights) != (f.n_features,) for f, weights in terms.items()):
             raise WislstdError("The saved weights do not fit the saved features.")
-        return cls(float(config["constant"]), terms)
+        return cls(float(config["constant"]), terms, tuple(config.get("limits", cls.limits)))
 
 
 def linear_values(features: FeatureMap, weights: FloatArray, rows: Array) -> FloatArray:

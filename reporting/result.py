@@ -43,4 +43,4 @@ class Result:
             raise WislstdError(f"{path} is damaged: {error!r}") from error
 
     def __repr__(self) -> str:
-        return summary(self)
+        return summary(vars(self))

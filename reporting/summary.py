@@ -1,20 +1,25 @@
 """Results as plain text."""
 
+import json
 import shlex
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from .result import Result
+from typing import Any
+from urllib.parse import quote
 
 WIDTH = 100
 LABEL = 13
+FIRST_CARDS = [
+    {"plugin": "scalars", "tag": t} for t in ("value_error/rmse", "start_value/estimate")
+]
+LINK = "http://localhost:6006/?smoothing=0&pinnedCards=" + quote(
+    json.dumps(FIRST_CARDS, separators=(",", ":")), safe=":,/"
+)
 
 
-def summary(result: "Result") -> str:
-    """A few labelled lines. An unreliable result leads with that."""
+def summary(result: Mapping[str, Any]) -> str:
+    """The fields of a `Result` as a few labelled lines. An unreliable result leads with that."""
     lines = []
     for label, text in _entries(result):
         first = label.ljust(LABEL)
@@ -34,6 +39,7 @@ def files(folder: Path, contents: str, dashboard: bool = False) -> str:
     lines = ["Files".ljust(LABEL) + f"{contents} are in {folder}"]
     if dashboard:
         lines.append("Dashboard".ljust(LABEL) + f"tensorboard --logdir {shlex.quote(str(folder))}")
+        lines.append("  then open".ljust(LABEL) + LINK)
     return "\n".join(map(printable, lines))
 
 
@@ -57,15 +63,15 @@ def printable(text: str) -> str:
     return "".join(character if character.isprintable() else " " for character in text)
 
 
-def _entries(result: "Result") -> Iterator[tuple[str, str]]:
-    settings, facts = result.settings, result.diagnostics
-    for position, reason in enumerate(result.reasons):
+def _entries(result: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    settings, facts = result["settings"], result["diagnostics"]
+    for position, reason in enumerate(result["reasons"]):
         yield "" if position else "UNRELIABLE", reason
-    low, high = map(number, result.interval)
-    interval = f"95% interval {low} to {high}, {result.verdict}"
-    yield "Start value", f"{number(result.start_value)}  ({interval})"
-    if (truth := result.truth) is not None:
-        error = result.start_value - truth["start_value"]
+    low, high = map(number, result["interval"])
+    interval = f"95% interval {low} to {high}, {result['verdict']}"
+    yield "Start value", f"{number(result['start_value'])}  ({interval})"
+    if (truth := result["truth"]) is not None:
+        error = result["start_value"] - truth["start_value"]
         value = number(truth["start_value"])
         if (noise := truth["standard_error"] or 0) > 1e-9 * abs(truth["start_value"]):
             value += f" ± {noise:.2g}"
@@ -73,8 +79,8 @@ def _entries(result: "Result") -> Iterator[tuple[str, str]]:
         yield "", truth["method"]
         scales = f"a constant guess has {number(truth['constant_error'], 3)}"
         scales += f"; the truth's own noise is {truth['noise']:.2g}" if truth["noise"] else ""
-        yield "Value error", f"{number(result.value_error, 3)}  ({scales})"
-    for position, (name, scores) in enumerate(result.baselines.items()):
+        yield "Value error", f"{number(result['value_error'], 3)}  ({scales})"
+    for position, (name, scores) in enumerate(result["baselines"].items()):
         text = scores["failure"] or f"start value {number(scores['start_value'])}"
         if scores["value_error"] is not None:
             text += f", value error {scores['value_error']:.3g}"
@@ -97,7 +103,7 @@ def _entries(result: "Result") -> Iterator[tuple[str, str]]:
         for name in ("trace_decay", "ridge", "emphasis")
     ]
     yield "Fit", ", ".join(parts)
-    made = [trial for trial in result.trials if trial["start_value"] is not None]
+    made = [trial for trial in result["trials"] if trial["start_value"] is not None]
     for position, trial in enumerate(made if len(made) > 1 else []):
         marks = f"held-out error {number(trial['held_out_error'], 3)}, start value "
         yield (

@@ -168,7 +168,7 @@ def _difference(
         ends = one.interval[0] - other.interval[1], one.interval[1] - other.interval[0]
         return Difference(higher, lower, gap, ends, separated=ends[0] > 0)
     learners = agents[higher].learner, agents[lower].learner
-    paired = np.subtract(*(learner.values(learner.tally.start_states) for learner in learners))
+    paired = np.subtract(*(one.function()(one.statistics.start_states) for one in learners))
     margins = [result.diagnostics["fit_margin"] for result in (one, other)]
     margin = math.hypot(Z95 * standard_error(paired), *margins)
     return Difference(higher, lower, gap, (gap - margin, gap + margin), separated=gap > margin)

@@ -1,6 +1,7 @@
 """The folders, what each may import, and what stays unimported."""
 
 import ast
+import graphlib
 import subprocess
 import sys
 import tomllib
@@ -52,6 +53,11 @@ def test_a_folder_imports_only_from_rows_below_its_own(folder):
     for module in (module for module in MODULES if module[0] == folder):
         used = {other[0] for other in imports(module)} & ROW.keys()
         assert not {name for name in used if ROW[name] >= ROW[folder]} - {folder}, module
+
+
+def test_no_imports_go_in_a_circle():
+    graph = {module: set(imports(module)) & MODULES.keys() - {module} for module in MODULES}
+    assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(MODULES)
 
 
 def test_the_package_and_its_help_import_nothing_heavy():

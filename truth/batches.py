@@ -28,11 +28,12 @@ class Simulation:
     gamma: float
     seed: int
     workers: Workers
+    steps: int
 
     @property
     def budget(self) -> float:
         """Steps for one stage. With a single instance, each step costs a call of the policy."""
-        return STEP_BUDGET / (1 if self.source.max_copies > 1 else 4)
+        return self.steps / (1 if self.source.max_copies > 1 else 4)
 
     def affordable(self, wanted: float, steps_each: float) -> int:
         """As many of the wanted rollouts as the budget pays for, but never very few."""

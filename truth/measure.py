@@ -1,5 +1,7 @@
 """Ground truth by the best method that an environment allows."""
 
+import time
+
 import numpy as np
 
 from ..common.errors import WislstdError
@@ -8,20 +10,24 @@ from ..common.parallel import Workers
 from ..common.seeds import generator
 from ..common.spaces import width
 from ..experience import EnvSource
+from ..experience.live.lockstep import Lockstep
 from ..policies import Policy, fingerprint
-from .batches import Simulation
+from .batches import STEP_BUDGET, Simulation
 from .cache import cached
-from .episodes import Visit, behavior_actor, sample_visits, walk
+from .episodes import Visit, behavior_actor, sample_visits, target_actor, walk
 from .exact import TransitionTable, proved_table
 from .probes import measure_probes
 from .result import Truth
 from .rollouts import require_discount
 from .starts import measure_starts
 
-__all__ = ["measure_truth"]
+__all__ = ["is_slow", "measure_truth"]
 
 WALK_STEPS = 8_000
 EXACT_PROBES = 2_000
+ROUGH_STARTS, ROUGH_PROBES, ROUGH_STEPS = 8, 16, 2_000
+SLOW_SECONDS = 2e-4
+"""At this time for a step, the whole truth takes minutes."""
 
 
 def measure_truth(
@@ -37,6 +43,7 @@ def measure_truth(
     workers: Workers | None = None,
     cache: bool = True,
     exact: bool = True,
+    rough: bool = False,
 ) -> Truth:
     """Measure the target's start value, and its values in states that the behavior visits.
 
@@ -52,7 +59,10 @@ def measure_truth(
         workers: Where rollouts run. It does not change the result.
         cache: Whether to use the cache, where all that truth depends on has a fingerprint.
         exact: Whether to use a transition table, where there is a right one.
+        rough: Whether to make only a few rollouts, for a first look.
     """
+    if rough:
+        n_starts, n_probes, cache = ROUGH_STARTS, ROUGH_PROBES, False
     require_discount(gamma)
     for name, count in (("n_starts", n_starts), ("n_probes", n_probes)):
         if count is not None:
@@ -64,11 +74,18 @@ def measure_truth(
     def measure() -> Truth:
         stream, actor = f"truth/probes/{purpose}", behavior_actor(behavior, target)
         rng = generator(seed, stream)
-        episodes = walk(source, actor, WALK_STEPS, rng)
+        episodes = walk(source, actor, ROUGH_STEPS if rough else WALK_STEPS, rng)
         if exact and (table := proved_table(source, target)) and table.explains(episodes):
             visits = sample_visits(episodes, n_probes or EXACT_PROBES, rng)
             return _exact_truth(table, target, gamma, visits)
-        simulation = Simulation(source, target, gamma, seed, source.usable(workers))
+        simulation = Simulation(
+            source,
+            target,
+            gamma,
+            seed,
+            source.usable(workers),
+            ROUGH_STEPS if rough else STEP_BUDGET,
+        )
         start = measure_starts(simulation, n_starts)
         probes = measure_probes(simulation, actor, episodes, start.rollouts, stream, n_probes)
         return Truth(
@@ -88,6 +105,20 @@ def measure_truth(
         return measure()
     settings = [float(gamma), str(seed), purpose, str(n_starts), str(n_probes), exact]
     return cached([source.fingerprint, policies, settings], measure)
+
+
+def is_slow(source: EnvSource, target: Policy) -> bool:
+    """Whether the median of a few steps is slow."""
+    actor, rng, seconds = target_actor(target), generator(0, "truth/timing"), []
+    with source.copies(1) as envs:
+        batch = Lockstep.start(envs, [0])
+        for _ in range(20):
+            action, began = actor(batch, rng), time.perf_counter()
+            _, terminated, truncated = batch.step(action)
+            seconds.append(time.perf_counter() - began)
+            if (ended := terminated | truncated).any():
+                batch.reset(ended)
+    return bool(np.median(seconds) > SLOW_SECONDS)
 
 
 def _exact_truth(

@@ -1,52 +1,37 @@
 """A sweep's settings, and the fitting of many of them to one body of experience."""
 
-import copy
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
-import numpy as np
-
+from ...agents.learner import Learner
+from ...agents.report import scores
 from ...assessment.verdict import ratio_faults
-from ...common.arrays import Array, FloatArray
 from ...common.errors import WislstdError
 from ...common.memory import require_memory
-from ...common.network import HiddenLayers
 from ...common.settings import Settings
-from ...common.spaces import Space
-from ...estimators import ESTIMATORS, LSTD, START_VALUE_ESTIMATORS, Estimator
+from ...estimators import ESTIMATORS
 from ...experience import Transitions
 from ...features import FeatureMap
 from ...fitting.feature_choice import FeatureChoice, parse_features
-from ...fitting.learner import PILOT_ROWS, Learner, next_milestone
-from ...fitting.running import make_estimator, takes_ridge
-from ...fitting.sample import Steps
-from ...fitting.statistics import Tally
-from ...fitting.value_function import linear_values
+from ...fitting.running import Outcome, Running, Variant, needs_values, require_known, takes_ridge
+from ...fitting.sample import Sample
+from ...fitting.statistics import Statistics
+from ...fitting.target import Target
 from ...truth import Truth
 from ..sweep_options import AUTO, SweepOptions
 
-__all__ = ["Job", "Point", "Setting", "failed", "groups"]
+Item = TypeVar("Item")
+Key = TypeVar("Key", bound=Hashable)
 
 PASS_BYTES = 1e9
 """The most that the estimators of one pass over the data may hold, unless one alone needs more."""
 BYTES_PER_CELL = 4000
 
 
-class Setting(NamedTuple):
-    """One estimator with all its settings. Those that it does not take are None."""
-
-    estimator: str
-    features: str | None = None
-    trace_decay: float | None = None
-    ridge: float | None = None
-    step_size: float | None = None
-    correction: float | None = None
-
-
-class Point(NamedTuple):
+class Score(NamedTuple):
     """A setting's scores after some steps, or the reason why it has none."""
 
     steps: int
@@ -56,11 +41,9 @@ class Point(NamedTuple):
     failure: str | None = None
 
 
-def groups(options: SweepOptions) -> list[list[Setting]]:
+def groups(options: SweepOptions) -> list[list[Variant]]:
     """Every setting, grouped by the features that they share."""
-    if unknown := set(options.estimator) - {AUTO, *ESTIMATORS, *START_VALUE_ESTIMATORS}:
-        known = ", ".join([AUTO, *ESTIMATORS, *START_VALUE_ESTIMATORS])
-        raise WislstdError(f"Unknown estimator {min(unknown)!r}. Choose from {known}.")
+    require_known(options.estimator, AUTO)
     for text in set(options.features) - {AUTO}:
         parse_features(text)
     grids = {name: _axes(name, options) for name in options.estimator if name in ESTIMATORS}
@@ -68,10 +51,10 @@ def groups(options: SweepOptions) -> list[list[Setting]]:
     cells *= len(options.seed) * len(options.behavior) * max(len(options.epsilon), 1)
     require_memory(cells * BYTES_PER_CELL, f"The results of {cells:,} cells", "Use fewer values.")
     on_features = [
-        [Setting(name, text, *values) for name, axes in grids.items() for values in product(*axes)]
+        [Variant(name, text, *values) for name, axes in grids.items() for values in product(*axes)]
         for text in options.features
     ]
-    plain = [Setting(name) for name in options.estimator if name not in grids]
+    plain = [Variant(name) for name in options.estimator if name not in grids]
     return [group for group in [plain, *on_features] if group]
 
 
@@ -82,174 +65,107 @@ def _axes(name: str, options: SweepOptions) -> list[Sequence[Any]]:
     return [options.trace_decay, [None], options.step_size, corrections]
 
 
-def failed(error: Exception, steps: int) -> Point:
+def failed(error: Exception, steps: int) -> Score:
     """The record of a failure."""
     refusal = isinstance(error, WislstdError)
-    return Point(steps, failure=str(error) if refusal else f"{type(error).__name__}: {error}")
+    return Score(steps, failure=str(error) if refusal else f"{type(error).__name__}: {error}")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
     """All that a worker needs to score one group of settings on one seed's experience."""
 
-    group: list[Setting]
+    group: list[Variant]
     data: Transitions
     settings: Settings
     """The discount, the emphasis and the seed."""
-    space: Space | None
-    network: HiddenLayers | None
+    target: Target
     wrapper_features: FeatureMap | None
+    pilot_rows: int
+    """The rows that size the features, as in `train`."""
     truth: Truth | None
     curves: bool
 
-    def run(self) -> tuple[list[list[Point]], list[str]]:
-        """Each setting's points, the last of them on all rows, and any doubts about the data."""
-        fit = _Fit(self, Steps.of(self.data, self.settings.gamma))
+    def run(self) -> tuple[list[list[Score]], list[str]]:
+        """Each variant's scores, the last of them on all rows, and any doubts about the data."""
+        sample, statistics = Sample.of(self.data, self.settings.gamma), Statistics()
+        statistics.add(sample)
+        curves: dict[Variant, list[Score]] = {}
+
+        def attempt(variants: list[Variant], features: FeatureMap | None) -> None:
+            try:
+                curves.update({one: [] for one in variants})
+                for rows, outcomes in self._outcomes(variants, features, sample):
+                    for one, outcome in outcomes.items():
+                        curves[one].append(self._score(rows, outcome, statistics))
+            except Exception as error:  # Recorded, so that the other cells are not lost.
+                parts = list(_sharing(variants).values())
+                curves.update({one: [failed(error, len(sample))] for one in variants})
+                for part in parts if len(parts) > 1 else ():  # Only the one at fault is to fail.
+                    attempt(part, features)
+
         try:
-            fit.plain() if self.group[0].features is None else fit.on_features()
-        except Exception as error:  # Recorded, so that the other cells are not lost.
-            fit.fail(self.group, error)
-        curves = [sorted(points.values()) for points in fit.points.values()]
-        return curves, list(ratio_faults(fit.tally))
+            features = self._features(sample)
+        except Exception as error:
+            return [[failed(error, len(sample))]] * len(self.group), []
+        for variants in _passes(self.group, features):
+            attempt(variants, features)
+        return [curves[one] for one in self.group], list(ratio_faults(statistics))
+
+    def _features(self, sample: Sample) -> FeatureMap | None:
+        if (text := self.group[0].features) is None:
+            return None
+        choice = FeatureChoice(sample[: self.pilot_rows].states, self.target, self.settings.seed)
+        return self.wrapper_features or choice.named(text)
+
+    def _outcomes(
+        self, variants: list[Variant], features: FeatureMap | None, sample: Sample
+    ) -> Iterator[tuple[int, dict[Variant, Outcome]]]:
+        """At each point of the curves. What rests on the automatic fit has only the last."""
+        fitted = [one for one in variants if one.estimator == AUTO or needs_values(one.estimator)]
+        if others := [one for one in variants if one not in fitted]:
+            running = Running(others, features, emphasis=self.settings.emphasis or 0.0)
+            every = self.settings.curve_every if self.curves else len(sample)
+            for stretch, _ in running.stretches(sample, every, density=1):
+                running.add(stretch)
+                yield running.rows, running.outcomes()
+        if fitted:
+            names = tuple(one.estimator for one in fitted if one.estimator != AUTO)
+            settings = replace(self.settings, emphasis=None, estimator=names)
+            learner = Learner(settings, self.target, self.wrapper_features)
+            learner.add(self.data)
+            found = {AUTO: learner.function(), **learner.baselines()}
+            yield len(sample), {one: found[one.estimator] for one in fitted}
+
+    def _score(self, rows: int, outcome: Outcome, statistics: Statistics) -> Score:
+        start, error, failure = scores(outcome, statistics.start_states, self.truth)
+        off = None if start is None or not self.truth else abs(start - self.truth.start_value)
+        return Score(rows, start, off, error, failure)
 
 
-@dataclass
-class _Fit:
-    job: Job
-    steps: Steps
-    tally: Tally = field(default_factory=Tally)
-
-    def __post_init__(self) -> None:
-        self.tally.add(self.steps)
-        self.points: dict[Setting, dict[int, Point]] = {one: {} for one in self.job.group}
-
-    def on_features(self) -> None:
-        """Each pass maps the states once, and keeps one A for all ridges at each λ."""
-        job, pilot = self.job, self.steps[:PILOT_ROWS]
-        choice = FeatureChoice(pilot.states, job.space, job.network, job.settings.seed)
-        features = job.wrapper_features or choice.named(str(job.group[0].features))
-        sharing: dict[Setting, list[Setting]] = {}
-        for setting in job.group:
-            sharing.setdefault(setting._replace(ridge=None), []).append(setting)
-        passes = list(_passes(list(sharing), features.n_features))
-        while passes:
-            members = passes.pop()
-            try:
-                self._one_pass({one: sharing[one] for one in members}, features)
-            except Exception as error:
-                if len(members) == 1:
-                    self.fail(sharing[members[0]], error)
-                else:  # Each goes alone, so that only the one at fault fails.
-                    passes += [[one] for one in members]
-
-    def plain(self) -> None:
-        """The start-value estimators and the automatic fit. What rests on that fit has no curve."""
-        job, steps = self.job, self.steps
-        kinds = {one: START_VALUE_ESTIMATORS.get(one.estimator) for one in job.group}
-        fitted = [one for one, kind in kinds.items() if kind is None or kind.needs_values]
-        for setting in kinds.keys() - fitted:
-            self._start_value(setting, [], self._stretches())
-        if not fitted:
-            return
-        settings = replace(job.settings, emphasis=None)
-        learner = Learner(settings, job.space, job.network, job.wrapper_features)
-        learner.add(job.data)
-        for setting in fitted:
-            if setting.estimator == AUTO:
-                self._score(setting, len(steps), learner.values(self._scored_states()))
-            else:
-                values = learner.tuned().function(steps.states)
-                pair = [values[: len(steps)], values[steps.following]]
-                self._start_value(setting, pair, [slice(len(steps))])
-
-    def fail(self, settings: list[Setting], error: Exception) -> None:
-        """Record the error for each of these settings that has no final point."""
-        for setting in settings:
-            self.points[setting].setdefault(len(self.steps), failed(error, len(self.steps)))
-
-    def _one_pass(self, sharing: Mapping[Setting, list[Setting]], features: FeatureMap) -> None:
-        estimators = {
-            one: make_estimator(
-                one.estimator,
-                features.n_features,
-                step_size=one.step_size,
-                correction=one.correction,
-            )
-            for one in sharing
-        }
-        learners = [(estimators[one], one.trace_decay or 0.0) for one in sharing]
-        interest = self.steps.interest(self.job.settings.emphasis or 0.0)
-        for rows in self._stretches():
-            part = self.steps[rows]
-            part.feed(learners, features, part.reward, interest[rows])
-            for one, estimator in estimators.items():
-                self._solve(estimator, sharing[one], features, rows.stop)
-
-    def _solve(
-        self, estimator: Estimator, settings: list[Setting], features: FeatureMap, rows: int
-    ) -> None:
-        # The copy shares A, and takes the factors with it when it goes.
-        solver = copy.copy(estimator) if isinstance(estimator, LSTD) else None
-        weights = {}
-        # Large ridges come first: an iterative solve starts from the last solution.
-        for setting in sorted(settings, key=lambda one: -(one.ridge or 0)):
-            try:
-                weights[setting] = solver.solve(setting.ridge) if solver else estimator.weights
-            except WislstdError as error:
-                self.points[setting][rows] = failed(error, rows)
-        if weights:
-            matrix = np.stack(list(weights.values()), axis=1)
-            values = linear_values(features, matrix, self._scored_states())
-            for setting, column in zip(weights, values.T, strict=True):
-                self._score(setting, rows, column)
-
-    def _start_value(
-        self, setting: Setting, values: list[FloatArray], stretches: Iterable[slice]
-    ) -> None:
-        estimator, steps = START_VALUE_ESTIMATORS[setting.estimator](), self.steps
-        columns: list[Array] = [steps.reward, steps.rho, steps.gamma_next, steps.last, *values]
-        for rows in stretches:
-            try:
-                estimator.update_batch(*(column[rows] for column in columns))
-                self._record(setting, rows.stop, estimator.value, None)
-            except WislstdError as error:
-                self.points[setting][rows.stop] = failed(error, rows.stop)
-
-    def _stretches(self) -> Iterator[slice]:
-        """The rows from one point of a curve to the next."""
-        first, total = 0, len(self.steps)
-        while first < total:
-            stop = min(next_milestone(first), total) if self.job.curves else total
-            yield slice(first, stop)
-            first = stop
-
-    def _scored_states(self) -> Array:
-        """The start states, and then the truth's probes."""
-        starts, truth = self.tally.start_states, self.job.truth
-        return np.vstack([starts, truth.observations]) if truth else starts
-
-    @np.errstate(all="ignore")
-    def _score(self, setting: Setting, rows: int, values: FloatArray) -> None:
-        at_starts, at_probes = np.split(values, [len(self.tally.start_states)])
-        error = self.job.truth.value_error(at_probes) if self.job.truth else None
-        self._record(setting, rows, float(at_starts.mean()), error)
-
-    def _record(self, setting: Setting, rows: int, start: float, error: float | None) -> None:
-        truth = self.job.truth
-        point = Point(rows, start, abs(start - truth.start_value) if truth else None, error)
-        finite = math.isfinite(start * start + (error or 0))
-        self.points[setting][rows] = point if finite else Point(rows, failure="Values overflowed.")
+def _sharing(variants: list[Variant]) -> dict[Variant, list[Variant]]:
+    """The variants that each estimator serves."""
+    return grouped(variants, lambda one: one._replace(ridge=None))
 
 
-def _passes(settings: list[Setting], n_features: int) -> Iterator[list[Setting]]:
-    """Lists of settings whose estimators fit in `PASS_BYTES`. LSTD holds up to two matrices."""
-    members: list[Setting] = []
-    held = 0
-    for setting in settings:
-        size = 16 * n_features**2 if takes_ridge(setting.estimator) else 48 * n_features
+def _passes(variants: list[Variant], features: FeatureMap | None) -> Iterator[list[Variant]]:
+    """Lists whose estimators fit in `PASS_BYTES`. LSTD holds up to two matrices."""
+    members: list[Variant] = []
+    held, n = 0, features.n_features if features else 0
+    for shared, served in _sharing(variants).items():
+        size = 16 * n**2 if takes_ridge(shared.estimator) else 48 * n
         if members and held + size > PASS_BYTES:
             yield members
             members, held = [], 0
-        members.append(setting)
+        # Large ridges come first: an iterative solve starts from the last solution.
+        members += sorted(served, key=lambda one: -(one.ridge or 0))
         held += size
     yield members
+
+
+def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+    """The items with each key, in order of appearance."""
+    found: dict[Key, list[Item]] = {}
+    for item in items:
+        found.setdefault(key(item), []).append(item)
+    return found

@@ -2,21 +2,24 @@
 
 import csv
 import math
+import re
 import shutil
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import product
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
 from ...common.archive import atomic
+from ...fitting.running import Variant
 from ...reporting import Curve, Dashboard, Panel, plot_curves, printable
-from .cells import Point, Setting
-from .results import Behavior, Measure, Series, SweepResult, best, grouped
+from .cells import Score, grouped
+from .results import AXES, Behavior, Measure, Series, SweepResult, best
 
 __all__ = ["AXES", "learning_panel", "write_files"]
 
-COLUMNS = ("behavior", "epsilon", *Setting._fields, "seed", *Point._fields)
-AXES = {"trace_decay": "λ", "ridge": "ridge", "step_size": "step size", "correction": "correction"}
+COLUMNS = ("behavior", "epsilon", *Variant._fields, "seed", *Score._fields)
 TAGS: dict[Measure, str] = {
     "value_error": "value_error/rmse",
     "start_error": "start_value/error",
@@ -31,19 +34,24 @@ def write_files(result: SweepResult, folder: Path) -> None:
     _write_table(folder / "curves.csv", _rows(result.series, slice(None)))
     learning, sensitivity = [], []
     for behavior, estimators in result.by_estimator().items():
-        chosen = [best(candidates) for candidates in estimators.values()]
-        title = f"Behavior {behavior}: {'best' if behavior.truth else 'median'} settings"
-        learning += [learning_panel(title, chosen, measure) for measure in _measures(behavior)]
+        panels = {name: own for name, own in estimators.items() if len(own) > 1}
+        if len(estimators) > 1 or not panels:
+            chosen = [best(candidates) for candidates in estimators.values()]
+            panels = {f"{'best' if behavior.truth else 'median'} settings": chosen} | panels
+        for (name, own), measure in product(panels.items(), _measures(behavior)):
+            learning.append(learning_panel(f"Behavior {behavior}: {name}", own, measure))
         sensitivity += [_sensitivity_panel(behavior, estimators, axis) for axis in AXES]
-    for name, panels in (("curves.png", learning), ("sensitivity.png", sensitivity)):
-        if drawn := [panel for panel in panels if panel.curves]:
+    for name, pictured in (("curves.png", learning), ("sensitivity.png", sensitivity)):
+        if drawn := [panel for panel in pictured if panel.curves]:
             plot_curves(folder / name, drawn[:MAX_PANELS])
     _write_runs(folder / "tensorboard", result.series)
 
 
-def learning_panel(title: str, chosen: Iterable[Series], measure: Measure) -> Panel:
-    """Mean curves of one series for each estimator."""
-    curves = _drawable({one.setting.estimator: one.curve(measure) for one in chosen})
+def learning_panel(title: str, series: list[Series], measure: Measure) -> Panel:
+    """Mean curves of one series for each estimator, or of one estimator's settings."""
+    mixed = len({one.setting.estimator for one in series}) == len(series)
+    names = [one.setting.estimator if mixed else one.describe(series) for one in series]
+    curves = _drawable({name: one.curve(measure) for name, one in zip(names, series, strict=True)})
     label, errors = measure.replace("_", " "), measure != "start_value"
     return Panel(title, "steps", label, curves, x_scale="log", log_y=errors)
 
@@ -100,8 +108,16 @@ def _write_runs(folder: Path, series: list[Series]) -> None:
     """One run for each setting and behavior, with its means over seeds."""
     if folder.exists():
         shutil.rmtree(folder)
-    for position, one in enumerate(series):
-        name = f"{position:0{len(str(len(series)))}}-{one.setting.estimator}"
+    behaviors, taken = {one.behavior for one in series}, Counter[str]()
+    for one in series:
+        parts = [
+            str(one.behavior) * (len(behaviors) > 1),
+            one.setting.estimator,
+            one.describe(series),
+        ]
+        name = re.sub(r"[^\w.=+-]+", "_", " ".join(parts).replace("λ", "lambda"), flags=re.A)
+        taken[name := name.strip("_.")[:200]] += 1
+        name += f"_{taken[name]}" * (taken[name] > 1)
         with Dashboard(folder / name) as board:
             settings = {"behavior": str(one.behavior), **one.setting._asdict()}
             board.hyperparameters({k: v for k, v in settings.items() if v is not None})

@@ -16,12 +16,14 @@ from ...common.paths import location
 from ...common.settings import Settings
 from ...common.spaces import width
 from ...experience import Transitions, collect_rounds, log_space
-from ...policies import hidden_layers
+from ...experience.logs.source import BATCH_ROWS
+from ...fitting.running import PILOT_ROWS, Variant
+from ...fitting.target import Target
 from ...truth import Truth
 from ..options import TrainOptions
 from ..run_folder import begun, is_begun, resumed
 from ..sweep_options import AUTO, TARGET, SweepOptions
-from .cells import Job, Point, Setting, failed, groups
+from .cells import Job, Score, failed, groups
 from .files import write_files
 from .results import Behavior, Series, SweepResult
 
@@ -62,13 +64,13 @@ def sweep(options: SweepOptions) -> SweepResult:
 @dataclass(frozen=True)
 class _Sweep:
     options: SweepOptions
-    grid: list[list[Setting]]
+    grid: list[list[Variant]]
     problems: list[Problem]
     behaviors: list[Behavior]
     log: Transitions | None
 
     @classmethod
-    def prepare(cls, options: SweepOptions, grid: list[list[Setting]]) -> "_Sweep":
+    def prepare(cls, options: SweepOptions, grid: list[list[Variant]]) -> "_Sweep":
         """Open every input before measuring any truth, so that a refusal comes at once."""
         env = options.env if options.log else options.env_id(options.target)
         singles = list(options.behaviors())
@@ -110,7 +112,7 @@ class _Sweep:
         series, doubts = [], []
         for index, behavior in enumerate(self.behaviors):
             for number, group in enumerate(self.grid):
-                curves: list[dict[int, list[Point]]] = [{} for _ in group]
+                curves: list[dict[int, list[Score]]] = [{} for _ in group]
                 for seed in self.options.seed:
                     points, found = self._load(_Run(index, seed), number) or ([], [])
                     doubts += found
@@ -137,7 +139,7 @@ class _Sweep:
             self._save(*part, *outcome)
             yield
 
-    def _experience(self, runs: list[_Run]) -> Iterable[Transitions | Point]:
+    def _experience(self, runs: list[_Run]) -> Iterable[Transitions | Score]:
         if self.log is not None:
             return [self.log] * len(runs)
         live = [problem.live() for problem in self.problems]
@@ -145,7 +147,7 @@ class _Sweep:
         # A lone run spreads its rounds over the workers instead.
         outer, inner = (Workers(), workers) if len(runs) == 1 else (workers, None)
 
-        def collect(run: _Run) -> Transitions | Point:
+        def collect(run: _Run) -> Transitions | Score:
             source, target, behavior = live[run.behavior]
             try:
                 rounds = collect_rounds(source, behavior, [target], steps, run.seed, workers=inner)
@@ -157,13 +159,20 @@ class _Sweep:
 
     def _job(self, run: _Run, number: int, data: Transitions) -> Job:
         options, problem = self.options, self.problems[run.behavior]
-        target = problem.target
+        target = (
+            Target.of(problem.target) if problem.target else Target(space=log_space(options.log))
+        )
         return Job(
             group=self.grid[number],
             data=data,
-            settings=Settings(gamma=options.gamma, emphasis=options.emphasis, seed=run.seed),
-            space=log_space(options.log) if target is None else target.observation_space,
-            network=None if target is None else hidden_layers(target),
+            settings=Settings(
+                gamma=options.gamma,
+                emphasis=options.emphasis,
+                curve_every=options.curve_every,
+                seed=run.seed,
+            ),
+            target=target,
+            pilot_rows=BATCH_ROWS if options.log else PILOT_ROWS,
             wrapper_features=None if problem.source is None else problem.source.feature_map,
             truth=self.behaviors[run.behavior].truth,
             curves=options.curves,
@@ -172,18 +181,18 @@ class _Sweep:
     def _path(self, run: _Run, number: int) -> Path:
         return self.options.out / PARTS / f"behavior{run.behavior}-seed{run.seed}-{number}.npz"
 
-    def _save(self, run: _Run, number: int, curves: list[list[Point]], doubts: list[str]) -> None:
+    def _save(self, run: _Run, number: int, curves: list[list[Score]], doubts: list[str]) -> None:
         target = self.problems[0].origin["target_fingerprint"]
         content = {"target": target, "curves": curves, "doubts": doubts}
         write_archive(self._path(run, number), "sweep part", FORMAT_VERSION, content)
 
-    def _load(self, run: _Run, number: int) -> tuple[list[list[Point]], list[str]] | None:
+    def _load(self, run: _Run, number: int) -> tuple[list[list[Score]], list[str]] | None:
         if not (path := self._path(run, number)).exists():
             return None
         saved = read_archive(path, "sweep part", FORMAT_VERSION)
         if saved["target"] != self.problems[0].origin["target_fingerprint"]:
             raise WislstdError(f"The target has changed since {self.options.out} was begun.")
-        return [[Point(*point) for point in curve] for curve in saved["curves"]], saved["doubts"]
+        return [[Score(*point) for point in curve] for curve in saved["curves"]], saved["doubts"]
 
 
 def _read(problem: Problem, options: SweepOptions) -> Transitions:

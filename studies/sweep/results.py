@@ -1,24 +1,25 @@
 """A sweep's results: means over seeds, each estimator's best setting, and the printed table."""
 
 import math
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
-from typing import Literal, TypeVar
+from typing import Literal, get_args
 
 import numpy as np
 from scipy.special import stdtrit
 
+from ...fitting.running import Variant
 from ...reporting import number, printable, table
 from ...truth import Truth
-from .cells import Point, Setting
+from .cells import Score, grouped
 
-__all__ = ["Behavior", "Measure", "Series", "SweepResult", "best", "grouped"]
+__all__ = ["Behavior", "Measure", "Series", "SweepResult", "best"]
 
 Measure = Literal["start_value", "start_error", "value_error"]
-Key = TypeVar("Key", bound=Hashable)
 
 SHOWN_FAILURES = 3
+AXES = {"trace_decay": "λ", "ridge": "ridge", "step_size": "step size", "correction": "correction"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,11 +40,11 @@ class Series:
     """One setting under one behavior, with each seed's learning curve."""
 
     behavior: Behavior
-    setting: Setting
-    curves: dict[int, list[Point]]
+    setting: Variant
+    curves: dict[int, list[Score]]
 
     @property
-    def finals(self) -> list[Point]:
+    def finals(self) -> list[Score]:
         """Each seed's last point."""
         return [curve[-1] for curve in self.curves.values()]
 
@@ -57,12 +58,14 @@ class Series:
         shared = sorted(set(seeds[0]).intersection(*seeds))
         return {steps: _mean([seed[steps] for seed in seeds]) for steps in shared}
 
-    def describe(self) -> str:
-        """The settings, without the estimator's name."""
-        _, features, *values = self.setting
-        names = ("λ", "ridge", "step size", "correction")
-        parts = [f"{name} {v:g}" for name, v in zip(names, values, strict=True) if v is not None]
-        return ", ".join([features, *parts]) if features else ""
+    def describe(self, among: Sequence["Series"] = ()) -> str:
+        """The settings without the estimator's name, or only those that vary `among` these."""
+        parts = []
+        for name, label in {"features": "", **AXES}.items():
+            values = {getattr(one.setting, name) for one in among} - {None}
+            if (value := getattr(self.setting, name)) is not None and len(values) != 1:
+                parts.append(f"{label} {value:g}" if label else value)
+        return ", ".join(parts)
 
 
 def best(candidates: Sequence[Series], measure: Measure | None = None) -> Series:
@@ -80,17 +83,9 @@ def best(candidates: Sequence[Series], measure: Measure | None = None) -> Series
     return min(sound, key=lambda one: one.final(by)[0])
 
 
-def grouped(series: Iterable[Series], key: Callable[[Series], Key]) -> dict[Key, list[Series]]:
-    """The series with each key, in order of appearance."""
-    groups: dict[Key, list[Series]] = {}
-    for one in series:
-        groups.setdefault(key(one), []).append(one)
-    return groups
-
-
 @dataclass(frozen=True, repr=False)
 class SweepResult:
-    """Every setting under every behavior. Printing it gives each estimator's best setting."""
+    """Every setting under every behavior. Printing it gives a table of them."""
 
     series: list[Series]
     doubts: list[str]
@@ -114,24 +109,24 @@ class SweepResult:
 
 def _block(behavior: Behavior, estimators: dict[str, list[Series]]) -> str:
     truth, rows = behavior.truth, []
+    measures: tuple[Measure, ...] = get_args(Measure)[: None if truth else 1]
     for name, candidates in estimators.items():
-        chosen = best(candidates)
-        scores = [_shown(chosen, "start_error"), _shown(chosen, "value_error")]
-        if truth is None:
-            means = [one.final("start_value")[0] for one in candidates]
-            means = list(filter(math.isfinite, means))
-            scores = [number(min(means, default=None)), number(max(means, default=None))]
-        if any(point.failure for point in chosen.finals):
-            rows.append([name, "failed", "-", "-", "-"])
-        else:
-            rows.append([name, _shown(chosen, "start_value"), *scores, chosen.describe() or "-"])
-    facts, header = "no truth, so no setting is best", ["lowest", "highest", "median setting"]
+        chosen = best(candidates) if truth and len(candidates) > 1 else None
+        for one in candidates:
+            failed = any(point.failure for point in one.finals)
+            cells = ["failed" if failed else _shown(one, measure) for measure in measures]
+            rows.append([name, *cells, "*" * (one is chosen and not failed), one.describe() or "-"])
+    facts = "no truth, so no setting is best"
     if truth is not None:
         facts = f"true start value {number(truth.start_value)} ± {truth.standard_error:.2g}, "
         facts += f"value error of a constant guess {truth.constant_error:.3g}"
-        header = ["start error", "value error", "best setting"]
-    title = printable(f"Behavior {behavior}: {facts}")
-    return f"{title}\n{table(['estimator', 'start value', *header], rows)}"
+    header = [
+        "estimator",
+        *(m.replace("_", " ") for m in measures),
+        "best" * bool(truth),
+        "setting",
+    ]
+    return printable(f"Behavior {behavior}: {facts}") + "\n" + table(header, rows)
 
 
 def _shown(series: Series, measure: Measure) -> str:

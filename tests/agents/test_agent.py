@@ -11,8 +11,8 @@ import torch
 from gymnasium import spaces
 
 from wislstd import PolicyEvaluationAgent, WislstdError, Workers
+from wislstd.agents.learner import SAMPLE_ROWS, Learner
 from wislstd.features import OneHot
-from wislstd.fitting.learner import SAMPLE_ROWS, Learner
 from wislstd.scripts.demo import TARGET
 from wislstd.wrappers import TileCodingObservation, VectorTileCodingObservation
 
@@ -78,9 +78,9 @@ def test_the_seed_fixes_the_result_and_global_generators_are_untouched():
 
 def test_workers_add_up_a_large_runs_episodes_to_the_same_values(lake_file, monkeypatch):
     steps, merged, add = SAMPLE_ROWS + 60_000, [], Learner.add
-    serial = PolicyEvaluationAgent(LAKE, lake_file).learn(steps)
-    monkeypatch.setattr(Learner, "add", lambda *given: [merged.append(given[2]), add(*given)])
-    split = PolicyEvaluationAgent(LAKE, lake_file, workers=Workers(2)).learn(steps)
+    serial = PolicyEvaluationAgent(LAKE, lake_file, ridge=1).learn(steps)
+    monkeypatch.setattr(Learner, "add", lambda *given: merged.append(given[2]) or add(*given))
+    split = PolicyEvaluationAgent(LAKE, lake_file, workers=Workers(2), ridge=1).learn(steps)
     assert sum(part is not None for part in merged) == 3
     assert split.predict(STATES) == pytest.approx(serial.predict(STATES), abs=1e-9)
     assert split.result().interval == pytest.approx(serial.result().interval, abs=1e-9)

@@ -71,7 +71,7 @@ def test_a_loop_reaches_the_dashboard(lake, curves, tmp_path):
     agent = PolicyEvaluationAgent(env, lake, tensorboard_log=tmp_path)
     walk(agent, env, 1000)
     error = agent.result().value_error
-    assert curves(tmp_path)["value_error/rmse"][-1] == (1000, pytest.approx(error))
+    assert curves(tmp_path / "final-fit")["value_error/rmse"][-1] == (1000, pytest.approx(error))
 
 
 def test_an_action_from_elsewhere_needs_its_probability():

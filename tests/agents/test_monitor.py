@@ -10,23 +10,24 @@ from wislstd.scripts.demo import TARGET
 LAKE = "FrozenLake-v1"
 
 
-def test_the_curves_end_at_the_result(lake, curves, events, tmp_path):
+def test_the_final_fit_is_shown_beside_the_running_curves(lake, curves, events, tmp_path):
     result = PolicyEvaluationAgent(LAKE, lake, tensorboard_log=tmp_path).learn(60_000).result()
     points, tags = curves(tmp_path), events(tmp_path).Tags()
     for tag, value in {
-        "value_error/rmse": result.value_error,
-        "start_value/estimate": result.start_value,
         "start_value/truth": lake.values()[0],
         "start_value/low": result.interval[0],
         "data/largest_ratio": 1 / (0.7 + 0.3 / 4),
         "fit/reliable": 1,
     }.items():
         assert points[tag][-1] == (60_000, pytest.approx(value))
+    final = curves(tmp_path / "final-fit")
+    assert final["value_error/rmse"] == [(60_000, pytest.approx(result.value_error))]
+    assert final["start_value/estimate"] == [(60_000, pytest.approx(result.start_value))]
     errors = [value for _, value in points["value_error/rmse"]]
     assert len(errors) >= 5
     assert errors[-1] < errors[0]
     assert "UNRELIABLE/reasons" not in points
-    assert len(events(tmp_path).Scalars("time/steps_per_second")) == 3
+    assert len(events(tmp_path).Scalars("time/steps_per_second")) == 7
     assert sorted(tags["images"]) == ["pictures/estimate_against_truth", "pictures/value_surface"]
     manual = (Path(__file__).parents[2] / "docs/dashboard.md").read_text("utf-8")
     assert {*tags["scalars"], *tags["images"]} <= set(re.findall(r"`([^`\n]+)`", manual))

@@ -19,8 +19,8 @@ def saved(lake_file, tmp_path):
     return tmp_path / "saved/agent.npz"
 
 
-def rewrite(path, change, version=1):
-    change(content := read_archive(path, "agent", 1))
+def rewrite(path, change, version=2):
+    change(content := read_archive(path, "agent", 2))
     write_archive(path, "agent", version, content)
 
 
@@ -80,7 +80,7 @@ def test_another_target_or_other_settings_are_refused(saved, lake_file):
 
 
 def test_a_newer_format_is_refused(saved):
-    rewrite(saved, lambda content: None, version=2)
+    rewrite(saved, lambda content: None, version=3)
     with pytest.raises(WislstdError, match="Upgrade wislstd"):
         wislstd.load(saved)
 
@@ -91,7 +91,9 @@ def test_a_newer_format_is_refused(saved):
         lambda content: content.pop("learner"),
         lambda content: content["origin"].clear(),
         lambda content: content["settings"].update(gamma="high"),
-        lambda content: content["learner"]["tuned"]["function"]["terms"][0].update(weights=[1.0]),
+        lambda content: content["learner"]["estimate"]["function"]["terms"][0].update(
+            weights=[1.0]
+        ),
         lambda content: content.update(curves=[["../elsewhere", "tag", 1, 0.0]]),
     ],
 )

@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 
+from wislstd.agents import learner as learner_module
+from wislstd.agents.learner import Learner
 from wislstd.common.settings import Settings
 from wislstd.experience import Transitions
-from wislstd.fitting import learner as learner_module
-from wislstd.fitting.learner import Learner
+from wislstd.fitting.target import Target
 
 GAMMA = 0.9
 
@@ -94,7 +95,7 @@ def fitted():
     """A learner that has taken the data, cut into batches at random rows."""
 
     def fit(data, batches=1, **settings):
-        learner = Learner(Settings(gamma=GAMMA, **settings))
+        learner = Learner(Settings(gamma=GAMMA, **settings), Target(), None)
         cuts = np.random.default_rng(0).choice(np.arange(1, len(data)), batches - 1, replace=False)
         for rows in np.split(np.arange(len(data)), np.sort(cuts)):
             learner.add(data[rows])

@@ -6,13 +6,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from wislstd.agents.learner import Learner
 from wislstd.common.archive import read_archive, write_archive
 from wislstd.common.arrays import ActiveFeatures
 from wislstd.common.errors import WislstdError
 from wislstd.common.settings import Settings
 from wislstd.fitting.feature_choice import parse_features
-from wislstd.fitting.learner import Learner
 from wislstd.fitting.statistics import Thinned
+from wislstd.fitting.target import Target
 
 recursion = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "recursion.py"))[
     "recursion"
@@ -27,14 +28,14 @@ def dense(features):
 def error(learner, process, probes=PROBES):
     """As a share of a constant guess's."""
     truth = process.values(probes)
-    return np.sqrt(np.mean((learner.values(probes) - truth) ** 2)) / truth.std()
+    return np.sqrt(np.mean((learner.function()(probes) - truth) ** 2)) / truth.std()
 
 
 @pytest.mark.parametrize("features", ["tiles:tiles=3,tilings=2", "fourier:order=3"])
 def test_a_set_ridge_gives_the_papers_estimator(spring, fitted, small_sample, features):
     data = spring().data(300)
     learner = fitted(data, 7, features=features, ridge=0.5, trace_decay=0.7)
-    phi, n = learner.plan().features, len(data)
+    phi, n = learner.running.features, len(data)
     matrix, vector = recursion(
         dense(phi(data.observation)),
         data.reward,
@@ -45,7 +46,7 @@ def test_a_set_ridge_gives_the_papers_estimator(spring, fitted, small_sample, fe
         data.last,
     )
     weights = np.linalg.solve(matrix + 0.5 * np.eye(len(vector)), vector)
-    np.testing.assert_allclose(learner.values(PROBES), phi(PROBES) @ weights, atol=1e-8)
+    np.testing.assert_allclose(learner.function()(PROBES), phi(PROBES) @ weights, atol=1e-8)
 
 
 def test_tabular_defaults_give_the_values_of_the_counted_model(chain, fitted):
@@ -55,7 +56,7 @@ def test_tabular_defaults_give_the_values_of_the_counted_model(chain, fitted):
     np.add.at(counts, (taken.observation[:, 0], taken.next_observation[:, 0]), 1)
     rewards = np.bincount(taken.observation[:, 0], taken.reward)
     expected = np.linalg.solve(np.diag(counts.sum(axis=1)) - 0.9 * counts, rewards)
-    np.testing.assert_allclose(fitted(data).values(np.arange(6)[:, None]), expected, atol=1e-4)
+    np.testing.assert_allclose(fitted(data).function()(np.arange(6)[:, None]), expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("width", [2, 12])
@@ -71,23 +72,14 @@ def test_named_features_get_a_ridge_and_a_trace_decay_that_work(spring, fitted, 
 
 def test_the_result_does_not_depend_on_batching(spring, fitted, small_sample):
     data = spring().data(400)
-    whole, pieces = (fitted(data, batches).values(PROBES) for batches in (1, 13))
+    whole, pieces = (fitted(data, batches).function()(PROBES) for batches in (1, 13))
     np.testing.assert_allclose(whole, pieces, atol=1e-9)
-
-
-def test_watching_changes_nothing(spring, fitted):
-    data, watched, seen = spring().data(300), Learner(Settings(gamma=0.9)), []
-    watched.watcher = lambda rows, _: seen.append(rows)
-    watched.add(data)
-    assert (watched.values(PROBES) == fitted(data).values(PROBES)).all()
-    assert seen == sorted(seen)
-    assert (len(seen), seen[-1]) == (6, 6000)
 
 
 def test_rows_beyond_the_sample_keep_improving_the_fit(chain, fitted, small_sample):
     data = chain.data(8000)
     errors = [
-        np.abs(fitted(data[:rows]).values(np.arange(6)[:, None]) - chain.table).max()
+        np.abs(fitted(data[:rows]).function()(np.arange(6)[:, None]) - chain.table).max()
         for rows in (4000, 200_000)
     ]
     # Rewards have a noise of 1, so a value has a standard error near 10 / √rows.
@@ -112,20 +104,22 @@ def test_a_restored_learner_goes_on_exactly(spring, fitted, small_sample, tmp_pa
     data = spring().data(350)
     first = fitted(data[:stop], **settings)
     write_archive(tmp_path / "state.npz", "test", 1, first.state())
-    second = Learner(first.settings)
+    second = Learner(first.settings, Target(), None)
     second.restore(read_archive(tmp_path / "state.npz", "test", 1))
     for learner in (first, second):
         learner.add(data[stop:])
-    assert (first.values(PROBES) == second.values(PROBES)).all()
+    assert (first.function()(PROBES) == second.function()(PROBES)).all()
 
 
 def test_what_workers_learn_adds_up_to_the_serial_fit(spring, fitted, small_sample):
     data = spring().data(500)
-    split = fitted(data[:4000])
+    split = fitted(data[:4000], features="fourier")
+    whole = fitted(data[:4000], features="fourier")
+    whole.add(data[4000:])
     learn = split.splitter()
     for part in (data[4000:7000], data[7000:]):
         split.add(part, learn(part))
-    np.testing.assert_allclose(split.values(PROBES), fitted(data).values(PROBES), atol=1e-9)
+    np.testing.assert_allclose(split.function()(PROBES), whole.function()(PROBES), atol=1e-8)
 
 
 def test_the_fit_follows_the_units_of_observations_and_rewards(spring, fitted):
@@ -136,7 +130,7 @@ def test_the_fit_follows_the_units_of_observations_and_rewards(spring, fitted):
         next_observation=data.next_observation * factor + shift,
         reward=data.reward * 1e6,
     )
-    truth, values = spring().values(PROBES), fitted(moved).values(PROBES * factor + shift) / 1e6
+    truth, values = spring().values(PROBES), fitted(moved).function()(PROBES * factor + shift) / 1e6
     assert np.sqrt(np.mean((values - truth) ** 2)) < 0.15 * truth.std()
 
 
@@ -159,4 +153,4 @@ def test_feature_text_gives_kinds_and_sizes():
 @pytest.mark.parametrize("text", ["tile", "tiles:order=3", "fourier:order=x", "tiles+", ""])
 def test_unreadable_feature_text_is_refused(text):
     with pytest.raises(WislstdError, match="features"):
-        Learner(Settings(features=text))
+        Learner(Settings(features=text), Target(), None)

@@ -4,13 +4,17 @@ import numpy as np
 import pytest
 
 from wislstd import PolicyEvaluationAgent
-from wislstd.assessment.verdict import assess
+from wislstd.assessment import verdict
 from wislstd.common.errors import SolveError
 from wislstd.experience import Transitions
 from wislstd.features import FourierBasis, data_ranges
 from wislstd.fitting.evidence import systematic_share
-from wislstd.fitting.sample import Steps
+from wislstd.fitting.sample import Sample
 from wislstd.scripts.demo import TARGET
+
+
+def assess(one):
+    return verdict.assess(one.estimate(), one.function(), one.statistics, 0.9, not one.plain)
 
 
 def holds(assessment, truth):
@@ -39,7 +43,7 @@ def test_continuous_intervals_hold_the_truth(spring, fitted):
 def test_noise_is_told_apart_from_systematic_error(spring, noise, least, most):
     """A hundredth is added to the true values' slope, which is all the error without noise."""
     process = spring(noise=noise)
-    steps = Steps.of(process.data(500), 0.9)
+    steps = Sample.of(process.data(500), 0.9)
     features = FourierBasis(*data_ranges(steps.states), order=7)
     share = systematic_share(steps, lambda rows: 1.01 * process.values(rows), features)
     assert least <= share <= most

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import wislstd
-from wislstd.fitting.learner import SAMPLE_ROWS, Learner
+from wislstd.agents.learner import SAMPLE_ROWS, Learner
 
 STEPS, STATES = SAMPLE_ROWS + 110_000, np.arange(16)
 KILLED = """
@@ -65,9 +65,10 @@ def fail(monkeypatch, owner, name, call, error):
     calls, real = itertools.count(1), getattr(owner, name)
 
     def failing(*arguments):
-        real(*arguments)
+        done = real(*arguments)
         if next(calls) == call:
             raise error
+        return done
 
     monkeypatch.setattr(owner, name, failing)
 
@@ -76,7 +77,7 @@ def test_a_run_stopped_by_ctrl_c_again_and_again_ends_the_same(
     command, job, assert_same_run, tmp_path, monkeypatch, capsys
 ):
     (arguments, whole), reached = job, []
-    for batches in (1, 2, 4) if "--log" in arguments else (1, 3, 7, 3):
+    for batches in (1, 2, 4) if "--log" in arguments else (1, 3, 11, 3):
         with monkeypatch.context() as patch, pytest.raises(SystemExit, match="130"):  # noqa: PT012
             fail(patch, Learner, "add", batches, KeyboardInterrupt)
             command(*arguments, out=tmp_path)
@@ -91,7 +92,7 @@ def test_a_run_stopped_by_ctrl_c_again_and_again_ends_the_same(
 def test_a_run_killed_while_it_writes_ends_the_same(command, job, assert_same_run, tmp_path):
     arguments, whole = job
     # The options, a checkpoint within the sample and one beyond it; for the log, the result too.
-    for write in (1, 4, 4, 4) if "--log" in arguments else (4, 9):
+    for write in (1, 4, 4, 4) if "--log" in arguments else (4, 13):
         line = [sys.executable, "-c", KILLED, write, *arguments, "--resume", "--out", tmp_path]
         assert subprocess.run(list(map(str, line))).returncode == -signal.SIGKILL
     assert wislstd.load(tmp_path).num_timesteps > SAMPLE_ROWS
@@ -110,7 +111,7 @@ def stopped(command, live, tmp_path, monkeypatch):
 
 
 def test_a_full_disk_leaves_the_last_checkpoint_whole(command, stopped):
-    assert wislstd.load(stopped).num_timesteps == 25_000
+    assert wislstd.load(stopped).num_timesteps == 3000
     assert not list(stopped.glob(".*"))
     assert command("train", "--resume", out=stopped)["settings"]["steps"] == 50_000
 

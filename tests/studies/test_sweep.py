@@ -16,7 +16,7 @@ from wislstd.agents.problem import Problem
 from wislstd.common.errors import WislstdError
 from wislstd.estimators import TD
 from wislstd.experience import Transitions, collect_rounds
-from wislstd.fitting.sample import Steps
+from wislstd.fitting.sample import Sample
 from wislstd.scripts.main import main
 from wislstd.studies.sweep import cells as sweep_cells
 from wislstd.studies.sweep import jobs as running
@@ -122,7 +122,7 @@ def test_a_log_with_wrong_probabilities_does_not_look_sound(tmp_path):
 
 def test_experience_truth_and_features_are_made_once(tmp_path, monkeypatch):
     calls = []
-    for owner, name in ((running, "collect_rounds"), (Problem, "truth"), (Steps, "_featurized")):
+    for owner, name in ((running, "collect_rounds"), (Problem, "truth"), (Sample, "_featurized")):
 
         def counted(*arguments, inner=getattr(owner, name), name=name, **keywords):  # noqa: B008
             calls.append(name)
@@ -151,7 +151,9 @@ def test_the_table_names_the_lowest_mean_error_with_students_interval(finished):
             errors.setdefault(key, []).append(float(row["value_error"]))
     (decay, ridge), lowest = min(errors.items(), key=lambda item: np.mean(item[1]))
     margin = stats.ttest_1samp(lowest, 0).confidence_interval().high - np.mean(lowest)
-    (line,) = [line for line in str(result).splitlines() if line.startswith("wis-lstd")]
+    lines = [line for line in str(result).splitlines() if line.startswith("wis-lstd")]
+    assert len(lines) == len(errors)
+    (line,) = [line for line in lines if "*" in line]
     assert f"{np.mean(lowest):.4g} ± {margin:.2g}" in line
     assert line.endswith(f"λ {decay:g}, ridge {ridge:g}")
 
@@ -172,7 +174,7 @@ def test_the_plots_and_the_hyperparameter_view_hold_the_means(finished):
         assert (out / name).read_bytes().startswith(b"\x89PNG")
     runs = sorted((out / "tensorboard").iterdir())
     assert len(runs) == 9
-    events = EventAccumulator(str(runs[1])).Reload()
+    events = EventAccumulator(str(out / "tensorboard/wis-lstd_lambda_0_ridge_0.1")).Reload()
     (content,) = events.PluginTagToContent("hparams").values()
     shown = parse_session_start_info_plugin_data(content).hparams
     assert (shown["estimator"].string_value, shown["ridge"].number_value) == ("wis-lstd", 0.1)
