@@ -1,11 +1,12 @@
 """Atomic writes, and versioned .npz archives that hold arrays and JSON but never a pickle."""
 
+import errno
 import json
 import os
 import secrets
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from tokenize import TokenError
@@ -23,6 +24,7 @@ DAMAGE = (
     *(ValueError, SyntaxError, TokenError),
 )
 """What zipfile and NumPy raise for damaged bytes."""
+NO_ROOM = (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)
 
 
 @contextmanager
@@ -35,6 +37,10 @@ def atomic(path: Path) -> Iterator[Path]:
         with temporary.open("rb+") as file:
             os.fsync(file.fileno())
         temporary.replace(path)
+    except OSError as error:
+        if error.errno in NO_ROOM:  # A failed write does not say which file it was for.
+            error.filename = str(path)
+        raise
     finally:
         temporary.unlink(missing_ok=True)
 
@@ -62,8 +68,8 @@ def write_archive(path: Path, kind: str, version: int, tree: Mapping[str, Any]) 
 
     text = json.dumps({"kind": kind, "version": version, "content": tree}, default=set_aside)
     arrays[HEADER] = np.frombuffer(text.encode(), np.uint8)
-    with atomic(path) as temporary, temporary.open("wb") as file:
-        np.savez(file, allow_pickle=False, **arrays)
+    with atomic(path) as temporary:
+        write_arrays(temporary, arrays)
 
 
 def read_archive(path: Path, kind: str, version: int) -> dict[str, Any]:
@@ -93,11 +99,20 @@ def require_version(path: Path, found: int, supported: int) -> None:
         )
 
 
-def read_arrays(path: Path) -> dict[str, Array]:
-    """Read every array of an .npz file, checking the declared sizes before allocating."""
+def write_arrays(path: Path, arrays: Mapping[str, Array], *, compress: bool = False) -> None:
+    """Write an .npz file. `np.savez` can refuse to pickle only from NumPy 2.2 on."""
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED if compress else 0) as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array, allow_pickle=False)
+
+
+def read_arrays(path: Path, wanted: Collection[str] | None = None) -> dict[str, Array]:
+    """Read an .npz file's arrays, or those wanted, checking their sizes before allocating."""
     try:
         with zipfile.ZipFile(path) as archive:
             names = [name for name in archive.namelist() if name.endswith(".npy")]
+            names = [name for name in names if wanted is None or name[:-4] in wanted]
             require_memory(
                 sum(_declared_bytes(archive, name) for name in names),
                 f"Reading {path}",

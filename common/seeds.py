@@ -13,3 +13,8 @@ def generator(seed: int, purpose: str, *path: int) -> np.random.Generator:
         raise WislstdError(f"seed must be 0 or more, not {seed}.")
     key = (zlib.crc32(purpose.encode()), *path)
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=key))
+
+
+def env_seeds(rng: np.random.Generator, count: int) -> list[int]:
+    """Seeds for `env.reset`, small enough for `np.random.seed` and for a C int."""
+    return list(rng.integers(2**31, size=count).tolist())

@@ -26,6 +26,22 @@ def parts(space: Space) -> list[Space]:
     raise WislstdError(f"{type(space).__name__} spaces are not supported.")
 
 
+def column_paths(space: Space) -> list[tuple[Any, ...]]:
+    """For each column, the keys that lead to its part, and then its index there."""
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        return [(key, *path) for key, part in _items(space) for path in column_paths(part)]
+    return [(index,) for index in range(width(space))]
+
+
+def column_order(given: Space, wanted: Space) -> IntArray | None:
+    """The columns that turn rows of one space into another's, if only their key order differs."""
+    paths, order = column_paths(given), column_paths(wanted)
+    if paths == order or set(paths) != set(order):
+        return None
+    position = {path: index for index, path in enumerate(paths)}
+    return np.array([position[path] for path in order])
+
+
 def width(space: Space) -> int:
     """The number of columns in a row."""
     return sum(math.prod(part.shape or ()) for part in parts(space))

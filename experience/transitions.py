@@ -1,13 +1,16 @@
 """The batch of transitions that live runs and logs both produce."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
 
 from ..common.arrays import Array, BoolArray, FloatArray, IntArray
 from ..common.errors import WislstdError
+
+LOST = -1
+"""The step number of a row whose episode's beginning was lost."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,7 +29,7 @@ class Transitions:
     terminated: BoolArray
     truncated: BoolArray
     behavior_prob: FloatArray
-    """μ(a|s): a mass or a density."""
+    """μ(a|s): a mass or a density, or NaN if it was never logged."""
     target_prob: FloatArray | None = None
     """π(a|s), of the same kind as `behavior_prob` on each row."""
     action_mask: BoolArray | None = None
@@ -36,6 +39,10 @@ class Transitions:
     step: IntArray | None = None
     """Each row's number in its episode, from 0, or −1 where the beginning was lost. If absent, it
     is counted from the rows that begin one."""
+    shortened: BoolArray | None = None
+    """Whether the episode had one more row, dropped because its next observation is unknown."""
+    dropped_reward: FloatArray | None = None
+    """The reward of that row, and 0 elsewhere."""
 
     def __len__(self) -> int:
         return len(self.reward)
@@ -65,13 +72,47 @@ class Transitions:
     def join(batches: Sequence["Transitions"]) -> "Transitions":
         """Consecutive batches as one."""
         tables = [batch.columns() for batch in batches]
-        if any("start" in table for table in tables):
-            follows_last = True
-            for batch, table in zip(batches, tables, strict=True):
-                starts = np.append(follows_last, batch.last)
-                table.setdefault("start", starts[:-1])
-                follows_last = starts[-1]
+        names = dict.fromkeys(name for table in tables for name in table)
+        if any(table.keys() != names.keys() for table in tables):
+            tables = [batch.columns() for batch in with_boundaries(batches)]
         columns: dict[str, Any] = {
-            name: np.concatenate([table[name] for table in tables]) for name in tables[0]
+            name: np.concatenate([table[name] for table in tables])
+            for name in names
+            if all(name in table for table in tables)
         }
         return Transitions(**columns)
+
+
+def with_boundaries(batches: Iterable[Transitions]) -> Iterator[Transitions]:
+    """Consecutive batches, with `start`, `step`, `shortened` and `dropped_reward` filled in."""
+    upcoming = 0
+    for batch in batches:
+        step, n = batch.step, len(batch)
+        if step is None:
+            first = np.append(True, batch.last)[:n]
+            numbers = np.where(np.arange(n) == 0, upcoming, 0)
+            if batch.start is not None:
+                first |= batch.start
+                numbers = np.where(batch.start, 0, np.where(numbers, numbers, LOST))
+            step = count_steps(first, numbers)
+        if n:
+            upcoming = int(next_step(step[-1], batch.last[-1]))
+        yield replace(
+            batch,
+            start=step == 0 if batch.start is None else batch.start,
+            step=step,
+            shortened=np.zeros(n, bool) if batch.shortened is None else batch.shortened,
+            dropped_reward=np.zeros(n) if batch.dropped_reward is None else batch.dropped_reward,
+        )
+
+
+def count_steps(first: BoolArray, numbers: IntArray) -> IntArray:
+    """Each row's step, counted on from the number of the latest row that is `first`."""
+    rows = np.arange(len(first))
+    latest = np.maximum.accumulate(rows * first)
+    return np.where(numbers[latest] == LOST, LOST, numbers[latest] + rows - latest)
+
+
+def next_step(step: Any, last: Any) -> IntArray:
+    """The step of the row that comes after a row."""
+    return np.where(last, 0, np.where(step == LOST, LOST, step + 1))

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ..common.arrays import Array, FloatArray
+from ..common.seeds import env_seeds
 from ..experience import ROUND_STEPS, EnvSource
 from ..experience.live.lockstep import Lockstep
 from ..policies import Policy, act, needs_masks
@@ -70,7 +71,7 @@ def sample_visits(episodes: Sequence[Episode], count: int, rng: np.random.Genera
 def _wave(source: EnvSource, actor: Actor, count: int, rng: np.random.Generator) -> list[Episode]:
     history: list[tuple[Any, ...]] = []
     with source.copies(count) as envs:
-        seeds = rng.integers(2**63, size=len(envs)).tolist()
+        seeds = env_seeds(rng, len(envs))
         batch = Lockstep.start(envs, seeds)
         first_rows, running = batch.rows, np.arange(len(envs))
         while len(batch) and len(history) < min(source.episode_steps, ROUND_STEPS):

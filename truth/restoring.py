@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..common.errors import WislstdError
+from ..common.seeds import env_seeds
 from ..common.spaces import to_rows
 from ..experience import EnvSource
 from ..experience.live.copies import clone
@@ -81,7 +82,7 @@ def handed_over(
     gives states in proportion to their visits.
     """
     with source.copies(count) as envs:
-        batch = Lockstep.start(envs, rng.integers(2**63, size=len(envs)).tolist())
+        batch = Lockstep.start(envs, env_seeds(rng, len(envs)))
         remaining = rng.integers(longest, size=len(envs))
         arrived: list[tuple[Any, ...]] = []
         while True:

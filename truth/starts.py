@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..common.seeds import env_seeds
 from ..experience.live.lockstep import Lockstep
 from .batches import Simulation
 from .rollouts import Rollouts, head_steps, roll_out
@@ -33,7 +34,7 @@ def measure_starts(simulation: Simulation, count: int | None) -> StartValue:
 
     def roll(part: range, rng: np.random.Generator, head_only: bool) -> Rollouts:
         with simulation.source.copies(len(part)) as envs:
-            batch = Lockstep.start(envs, rng.integers(2**63, size=len(envs)).tolist())
+            batch = Lockstep.start(envs, env_seeds(rng, len(envs)))
             return roll_out(batch, simulation.target, simulation.gamma, rng, head_only=head_only)
 
     def more(count: int, stage: str, head_only: bool = False) -> list[Rollouts]:

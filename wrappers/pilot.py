@@ -12,7 +12,7 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, Vecto
 
 from ..common.arrays import Array, BoolArray
 from ..common.global_generators import preserved_global_generators
-from ..common.seeds import generator
+from ..common.seeds import env_seeds, generator
 from ..common.spaces import to_rows
 from ..experience.live.copies import borrowed
 from ..experience.live.unwrap import single_env
@@ -25,7 +25,7 @@ LEAST_STEPS = 200
 
 def pilot_run(env: AnyEnv) -> tuple[Array, BoolArray]:
     """The rows that seeded random play sees, and which of them are terminal."""
-    env_seed, action_seed = generator(0, "pilot run").integers(2**31, size=2).tolist()
+    env_seed, action_seed = env_seeds(generator(0, "pilot run"), 2)
     with _stand_in(env) as envs:
         space = envs.single_observation_space
         actions = copy.deepcopy(envs.action_space)

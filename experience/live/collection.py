@@ -11,7 +11,7 @@ import numpy as np
 from ...common.arrays import Array
 from ...common.errors import WislstdError
 from ...common.parallel import Workers
-from ...common.seeds import generator
+from ...common.seeds import env_seeds, generator
 from ...policies import Policy, act, needs_masks
 from ..transitions import Transitions
 from .lockstep import Lockstep
@@ -47,7 +47,7 @@ def collect(
     masked = any(map(needs_masks, [behavior, *targets]))
     history: list[dict[str, Array]] = []
     with source.copies(min(max(steps // source.episode_steps, 1), MAX_ENVS)) as envs:
-        batch = Lockstep.start(envs, rng.integers(2**63, size=len(envs)).tolist())
+        batch = Lockstep.start(envs, env_seeds(rng, len(envs)))
         age = np.zeros(len(envs), int)
         for _ in range(-(-steps // len(envs))):
             rows, masks = batch.rows, batch.masks() if masked else None

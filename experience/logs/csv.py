@@ -2,7 +2,7 @@
 
 import csv
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -11,8 +11,10 @@ import numpy as np
 
 from ...common.arrays import Array
 from ...common.errors import WislstdError
+from ..tables import ROW
+from .cells import is_number_like, printed_from_float32
 from .columns import ColumnNames
-from .source import ROW, Selection, Source, Table, reading, require_extra
+from .source import Block, Selection, Source, reading, text_file
 
 __all__ = ["open_csv"]
 
@@ -25,8 +27,7 @@ DECIMAL_COMMA = r"^[-−+]?((0|\d{4,})?,\d+|\d+,(\d{1,2}|\d{4,})|\d+,\d+[eE][-+]
 
 def open_csv(path: Path, names: ColumnNames) -> Source:
     """A delimited text file, whose header is the early line that names the most columns."""
-    require_extra("pyarrow.csv", "tables", path)
-    with reading(path), path.open(encoding="utf-8-sig", errors="replace") as file:
+    with reading(path), text_file(path) as file:
         lines = list(islice(iter(lambda: file.readline(BLOCK_BYTES), ""), HEADER_WITHIN_LINES))
         if not lines or "\0" in lines[0]:
             raise WislstdError(f"{path} is empty or is not UTF-8 text. Save it as CSV UTF-8.")
@@ -39,20 +40,20 @@ def open_csv(path: Path, names: ColumnNames) -> Source:
         candidates, key=lambda c: (sum(map(names.knows, c[2])), -c[0], len(c[2]))
     )
 
-    def read(selection: Selection) -> Iterator[Table]:
+    def read(selection: Selection) -> Iterator[Block]:
         wanted = {column for found in selection.values() for column in found}
         numbers = None
         with reading(path):
             for rows, texts in _blocks(path, header_line, delimiter, columns, wanted):
                 ids = {
                     column: texts.pop(column).to_numpy(zero_copy_only=False)
-                    for column in selection.get("episode", ())
+                    for column in {*selection.get("episode", ()), *selection.get("env", ())}
                 }
-                numbers = numbers or _Numbers(source, texts)
+                numbers = numbers or _Numbers(source, texts, selection.get("next_observation", ()))
                 table = {column: numbers.parse(column, texts[column], rows) for column in texts}
                 yield {**table, **ids, ROW: rows}
 
-    source = Source(str(path), columns, read, first_line=header_line + 1)
+    source = Source(str(path), columns, read, first_line=header_line + 1, by_column=True)
     return source
 
 
@@ -110,10 +111,12 @@ def _blocks(
 class _Numbers:
     """Parses text by the conventions that a file's first block shows."""
 
-    def __init__(self, source: Source, first_block: dict[str, Any]) -> None:
+    def __init__(
+        self, source: Source, first_block: dict[str, Any], optional: Sequence[str]
+    ) -> None:
         import pyarrow.compute as pc
 
-        self._source = source
+        self._source, self._optional = source, optional
         self._decimal_comma = any(
             pc.any(pc.match_substring_regex(text, DECIMAL_COMMA)).as_py()
             for text in first_block.values()
@@ -121,7 +124,7 @@ class _Numbers:
         self._types: dict[str, str] = {}
 
     def parse(self, column: str, text: Any, rows: Array) -> Array:
-        """The column's numbers: integers for as long as no cell has a decimal mark."""
+        """The column's numbers, as integers until a cell has a decimal mark; or else its text."""
         import pyarrow.compute as pc
 
         plain = pc.replace_substring(text, "−", "-")
@@ -132,10 +135,15 @@ class _Numbers:
                 return whole
             if (flags := _cast(plain, "bool")) is not None:
                 return flags
+        if column in self._optional:
+            plain = pc.if_else(pc.equal(plain, ""), "nan", plain)
         if (values := _cast(plain, "float64")) is None:
+            cells: Array = text.to_numpy(zero_copy_only=False)
+            if not is_number_like(next(filter(None, cells), "0")):
+                return cells
             raise self._refusal(column, text, plain, rows)
         if column not in self._types:
-            self._types[column] = "float32" if _printed_from_float32(values) else "float64"
+            self._types[column] = "float32" if printed_from_float32(values) else "float64"
         return values.astype(self._types[column], copy=False)
 
     def _refusal(self, column: str, text: Any, plain: Any, rows: Array) -> WislstdError:
@@ -163,14 +171,3 @@ def _cast(text: Any, kind: str) -> Array | None:
 def _first_bad(text: Any, kind: str) -> int:
     """The index of the first cell that does not parse."""
     return bisect_left(range(len(text)), True, key=lambda i: _cast(text[: i + 1], kind) is None)
-
-
-def _printed_from_float32(values: Array) -> bool:
-    """Whether each value is the shortest text of a float32, and some use all of its digits.
-
-    Read as float64, such text would differ from the logged number in the eighth digit.
-    """
-    distinct = np.unique(values[np.abs(values) < np.finfo(np.float32).max]).tolist()
-    return all(float(str(np.float32(x))) == x for x in distinct) and any(
-        float(f"{x:.6g}") != x for x in distinct
-    )

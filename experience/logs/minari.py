@@ -1,5 +1,6 @@
 """Minari datasets, read without building their environment."""
 
+import json
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -8,8 +9,8 @@ import numpy as np
 
 from ...common.arrays import Array
 from ...common.errors import WislstdError
-from ...common.spaces import to_rows
-from .source import ROW, Selection, Source, Table, reading, require_extra
+from .episodic import episode_block, in_sequence
+from .source import Block, Selection, Source, reading, require_extra
 
 __all__ = ["open_minari"]
 
@@ -23,33 +24,34 @@ def open_minari(path: Path) -> Source:
 
     folder = path / "data" if (path / "data").is_dir() else path
     with reading(path):
-        metadata = MinariStorage.read_raw_metadata(folder)
+        metadata = json.loads((folder / "metadata.json").read_bytes())
         if not {"observation_space", "action_space"} <= metadata.keys():
             # Minari would get them by running the entry point that the file names.
             raise WislstdError(f"{path} does not store its spaces. Save it with a newer Minari.")
         storage = MinariStorage.read(folder)
         episodes = range(storage.total_episodes)
         infos = [_flat(episode["infos"]) for episode in storage.get_episodes(episodes[:1])]
-    keys = [key for info in infos for key in info if key not in (*STORED, "episode")]
+    keys = [
+        key for info in infos for key in info if key not in (*STORED, "episode", "env", "env_id")
+    ]
 
-    def read(selection: Selection) -> Iterator[Table]:
-        start = 0
+    def blocks(selection: Selection) -> Iterator[tuple[int, Block]]:
         with reading(path):
             for episode in storage.get_episodes(episodes):
-                if not (n := len(episode["rewards"])):
+                if not len(episode["rewards"]):
                     continue
-                observations = to_rows(storage.observation_space, episode["observations"])
-                terminated = np.asarray(episode["terminations"], bool)
-                truncated = np.array(episode["truncations"], bool)
-                truncated[-1] |= ~terminated[-1]
-                actions = to_rows(storage.action_space, episode["actions"])
-                stored = (observations[:-1], observations[1:], actions, episode["rewards"])
-                table = dict(zip(STORED, (*stored, terminated, truncated), strict=True))
-                for ours, columns in selection.items():
-                    for key in set(columns) - set(STORED):
-                        table[key] = _info(path, episode, key, before=ours == "action_mask")
-                yield {**table, ROW: np.arange(start, start + n)}
-                start += n
+                theirs = ("actions", "rewards", "terminations", "truncations")
+                columns = {
+                    ours: episode[name] for ours, name in zip(STORED[2:], theirs, strict=True)
+                }
+                for ours, names in selection.items():
+                    for key in set(names) - set(STORED):
+                        columns[key] = _info(path, episode, key, before=ours == "action_mask")
+                number = episode["id"]
+                yield number, episode_block(str(path), number, episode["observations"], columns)
+
+    def read(selection: Selection) -> Iterator[Block]:
+        return in_sequence(str(path), blocks(selection))
 
     return Source(
         str(path), [*STORED, *keys], read, storage.observation_space, storage.action_space

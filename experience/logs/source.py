@@ -1,37 +1,37 @@
 """What each log format provides, and the header that versions our own files."""
 
 import importlib
+import io
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TextIO, TypeAlias
 
 from ...common.archive import require_version
-from ...common.arrays import Array
 from ...common.errors import WislstdError
 from ...common.spaces import Space, space_from_json, space_to_json
 
 __all__ = [
     "BATCH_ROWS",
     "HEADER_KEY",
-    "ROW",
+    "Block",
     "Selection",
     "Source",
-    "Table",
     "make_header",
     "reading",
     "require_extra",
     "space_in_header",
+    "text_file",
 ]
 
 BATCH_ROWS = 50_000
 VERSION = 1
 HEADER_KEY = b"wislstd_log"
-ROW = "\0row"  # No file has a column of this name.
 
-Table: TypeAlias = dict[str, Array]
+Block: TypeAlias = dict[str, Any]
+"""Rows as a source has them. A column is an array, or a dict or tuple of columns."""
 Selection: TypeAlias = Mapping[str, Sequence[str]]
 """For each of our columns, the source's columns that hold it."""
 
@@ -42,12 +42,17 @@ class Source:
 
     name: str
     columns: Sequence[str]
-    read: Callable[[Selection], Iterator[Table]]
-    """Yields the selected columns under the source's own names, and row numbers under `ROW`."""
+    read: Callable[[Selection], Iterator[Block]]
+    """Yields the selected columns under the source's own names, and row numbers under `ROW`.
+
+    It may add `CUT`, `OPENS`, `STEP` and `UNKNOWN`, where the format knows them.
+    """
     observation_space: Space | None = None
     action_space: Space | None = None
     first_line: int | None = None
     """The line that holds row 0, in a text file."""
+    by_column: bool = False
+    """Whether a few columns can be read without the others, and sooner."""
 
     def refusal(self, column: str, row: int, problem: str) -> WislstdError:
         """The error for one cell."""
@@ -81,6 +86,14 @@ def reading(path: Path) -> Iterator[None]:
         raise
     except Exception as error:
         raise WislstdError(f"Cannot read {path}: {' '.join(str(error).split())}") from error
+
+
+def text_file(path: Path) -> TextIO:
+    """Open UTF-8 text, which is compressed if its suffix says so."""
+    require_extra("pyarrow", "tables", path)
+    import pyarrow as pa
+
+    return io.TextIOWrapper(pa.input_stream(str(path)), encoding="utf-8-sig", errors="replace")
 
 
 def require_extra(module: str, extra: str, path: Path) -> None:

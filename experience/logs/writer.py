@@ -3,19 +3,22 @@
 import os
 import zipfile
 from collections.abc import Iterable, Iterator
-from itertools import chain
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 
-from ...common.archive import atomic
+from ...common.archive import atomic, write_arrays
 from ...common.arrays import Array
 from ...common.errors import WislstdError
 from ...common.memory import require_memory
-from ...common.spaces import Space
-from ..transitions import Transitions
-from .source import HEADER_KEY, Table, make_header, require_extra
+from ...common.spaces import Space, column_paths
+from ..tables import Table
+from ..transitions import Transitions, with_boundaries
+from .reader import read_log
+from .source import HEADER_KEY, make_header, require_extra
 
 __all__ = ["write_log"]
 
@@ -39,18 +42,18 @@ def write_log(
     if suffix != ".npz":
         require_extra("pyarrow", "tables", path)
     _require_new(path)
-    tables = (batch.columns() for batch in batches if len(batch))
+    batches = (batch for batch in batches if len(batch))
     try:
         with atomic(path) as temporary:
-            if (first := next(tables, None)) is None:
+            if (first := next(batches, None)) is None:
                 raise WislstdError(f"There are no transitions to write to {path}.")
             if suffix == ".npz":
-                n_rows = _write_npz(temporary, chain([first], tables), observation_space)
+                n_rows = _write_npz(temporary, chain([first], batches), observation_space)
             else:
-                n_rows = _write_arrow(temporary, first, tables, observation_space, suffix)
+                n_rows = _write_arrow(temporary, first, batches, observation_space, suffix)
             _require_new(path)  # Collecting can take hours.
     except OSError as error:
-        raise WislstdError(f"Cannot write {path}: {error}") from error
+        raise WislstdError(f"Cannot write {path}: {error.strerror or error}.") from error
     return n_rows
 
 
@@ -59,15 +62,25 @@ def _require_new(path: Path) -> None:
         raise WislstdError(f"{path} already exists. Remove it, or choose another name.")
 
 
-def _write_npz(path: Path, tables: Iterator[Table], space: Space | None) -> int:
+def _columns(batch: Transitions) -> Table:
+    columns = batch.columns()
+    if np.isnan(batch.behavior_prob).all():
+        del columns["behavior_prob"]
+    return columns
+
+
+def _has_boundaries(batch: Transitions) -> bool:
+    return bool(batch.columns().keys() & {"start", "step", "shortened"})
+
+
+def _write_npz(path: Path, batches: Iterator[Transitions], space: Space | None) -> int:
     held, n_bytes = [], 0
-    for table in tables:
-        held.append(table)
-        n_bytes += sum(column.nbytes for column in table.values())
+    for batch in batches:
+        held.append(batch)
+        n_bytes += sum(column.nbytes for column in batch.columns().values())
         require_memory(2 * n_bytes, "Writing an .npz log", "Write Parquet, which streams.")
-    columns = {name: np.concatenate([table[name] for table in held]) for name in held[0]}
-    with path.open("wb") as file:
-        np.savez_compressed(file, allow_pickle=False, **columns)
+    held = list(with_boundaries(held)) if any(map(_has_boundaries, held)) else held
+    write_arrays(path, columns := _columns(Transitions.join(held)), compress=True)
     comment = HEADER_KEY + b" " + make_header(space)
     if len(comment) > MAX_ZIP_COMMENT:
         comment = HEADER_KEY + b" " + make_header(None)
@@ -77,23 +90,31 @@ def _write_npz(path: Path, tables: Iterator[Table], space: Space | None) -> int:
 
 
 def _write_arrow(
-    path: Path, first: Table, rest: Iterator[Table], space: Space | None, suffix: str
+    path: Path, first: Transitions, rest: Iterator[Transitions], space: Space | None, suffix: str
 ) -> int:
     import pyarrow as pa
     import pyarrow.csv
     import pyarrow.parquet
 
     convert = _as_text if suffix == ".csv" else pa.array
+    # A CSV stores no space, so its names must say which key each column belongs to.
+    keyed = suffix == ".csv" and isinstance(space, spaces.Dict)
+    paths = ["_".join(map(str, one)) for one in column_paths(space)] if space and keyed else None
 
-    def flat(table: Table) -> Any:
+    def flat(batch: Transitions) -> Any:
         columns = {}
-        for name, column in table.items():
+        for name, column in _columns(batch).items():
             if column.ndim == 1:
                 columns[name] = convert(column)
             else:
-                columns.update({f"{name}_{i}": convert(part) for i, part in enumerate(column.T)})
+                labels = paths if paths and name.endswith("observation") else count()
+                pairs = zip(labels, column.T, strict=False)
+                columns.update({f"{name}_{label}": convert(part) for label, part in pairs})
         return pa.table(columns)
 
+    batches: Iterator[Transitions] = chain([first], rest)
+    if complete := _has_boundaries(first):
+        batches, first = with_boundaries(batches), next(with_boundaries([first]))
     schema = flat(first).schema
     if suffix == ".csv":
         options = pyarrow.csv.WriteOptions(quoting_style="none")
@@ -103,10 +124,20 @@ def _write_arrow(
         writer = pyarrow.parquet.ParquetWriter(path, schema)
     n_rows = 0
     with writer:
-        for table in chain([first], rest):
-            writer.write_table(flat(table).cast(schema))
-            n_rows += len(table["reward"])
-    return n_rows
+        for batch in batches:
+            if _has_boundaries(batch) and not complete:
+                break
+            writer.write_table(flat(batch).cast(schema))
+            n_rows += len(batch)
+        else:
+            return n_rows
+    # The file needs more columns than it was begun with, so its rows are written again.
+    begun = path.replace(path.with_name(path.name + suffix))
+    try:
+        again = with_boundaries(chain(read_log(begun, behavior_optional=True), [batch], rest))
+        return _write_arrow(path, next(again), again, space, suffix)
+    finally:
+        begun.unlink()
 
 
 def _as_text(column: Array) -> Any:

@@ -3,7 +3,7 @@
 import io
 import pickle
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from gymnasium import spaces
@@ -35,7 +35,7 @@ class Inert:
         self.entries[key] = value
 
     def extend(self, items: Any) -> None:
-        """Lists of a custom type, such as deques, are not needed."""
+        self.entries.update(enumerate(items, len(self.entries)))
 
 
 class Record(SimpleNamespace):
@@ -47,9 +47,10 @@ class _Unpickler(pickle.Unpickler):
         return type("Inert", (Inert,), {"module": module, "name": name})
 
 
-def read_pickle(content: bytes) -> Any:
+def read_pickle(content: bytes | BinaryIO) -> Any:
     """Plain values and numeric arrays; a `Record` for an object, an `Inert` type for a class."""
-    return _plain(_Unpickler(io.BytesIO(content)).load(), {})
+    file = io.BytesIO(content) if isinstance(content, bytes) else content
+    return _plain(_Unpickler(file).load(), {})
 
 
 def to_space(record: Record) -> Space:
@@ -65,7 +66,7 @@ def to_space(record: Record) -> Space:
         return spaces.MultiBinary(record.n)
     if kind == "Dict":
         return spaces.Dict([(key, to_space(part)) for key, part in record.spaces.items()])
-    raise WislstdError(f"The model's {kind} space is not supported.")
+    raise WislstdError(f"A {kind} space is not supported.")
 
 
 def _plain(item: Any, seen: dict[int, Any]) -> Any:
@@ -83,6 +84,8 @@ def _convert(item: Any, seen: dict[int, Any]) -> Any:
         return item
     if item.name == "OrderedDict":
         return _plain(item.entries, seen)
+    if item.name == "deque":
+        return _plain(list(item.entries.values()), seen)
     if item.module.startswith("numpy"):
         return _array(item)
     record = Record(pickled_class=item.name)
@@ -103,7 +106,7 @@ def _array(item: Inert) -> Any:
         (dtype, content), shape, order = item.args, (), "C"
     else:
         return None
-    if (numeric := np.dtype(dtype.state[1] + dtype.args[0])).kind not in "biuf":
+    if (numeric := np.dtype(dtype.state[1] + dtype.args[0])).kind not in "biufU":
         return None
     array = np.frombuffer(content, numeric).reshape(shape, order="F" if order == "F" else "C")
-    return array.copy() if shape else array.item()
+    return array if shape else array.item()

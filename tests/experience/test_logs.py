@@ -246,6 +246,8 @@ def test_an_episode_id_gives_the_next_observation(arrays):
     del log["next_observation"]
     arrays["next_observation"][arrays["terminated"]] = arrays["observation"][arrays["terminated"]]
     arrays["truncated"][[13, 23]] = True
+    arrays["shortened"] = np.isin(np.arange(25), [13, 23])
+    arrays["dropped_reward"] = arrays["shortened"] * np.roll(arrays["reward"], -1)
     assert_same(read(log), take(arrays, np.setdiff1d(np.arange(25), [14, 24])))
 
 
@@ -326,7 +328,7 @@ def test_a_bad_cell_is_refused_by_file_column_and_row(
         ({}, {"columns": {"gain": "reward"}}, "Cannot map"),
         ({}, {"columns": {"behavior_log_prob": "behavior_prob"}}, "not logarithms"),
         ({"behavior_prob": None}, {}, "no column 'behavior_prob'"),
-        ({"next_observation": None}, {}, "episode column"),
+        ({"terminated": None}, {}, "no column 'terminated'"),
         ({"next_observation": np.zeros(25)}, {}, "has 1 numbers a row"),
         ({"rewards": np.zeros(25)}, {}, "several columns"),
         ({"reward": np.zeros(24)}, {}, "24 rows"),

@@ -1,0 +1,1 @@
+"""Where episodes really begin and end: the one check behind every log format and the recorders."""
