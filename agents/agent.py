@@ -255,9 +255,9 @@ class PolicyEvaluationAgent:
         return self._loop
 
     def _take_loop(self) -> None:
-        if self._loop is not None and len(self._loop.recorder):
+        if self._loop is not None and (batch := self._loop.take()):
             self.learner.end_episode()
-            self._learn([(self._loop.take(), None)])
+            self._learn([(batch, None)])
 
 
 def load(

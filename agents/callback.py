@@ -49,7 +49,8 @@ class EvaluationCallback(BaseCallback):
         self._previous = 0
         self.results: dict[int, Result] = {}
 
-    def _on_training_start(self) -> None:
+    def _init_callback(self) -> None:
+        """Unlike the start of training, this also reaches another callback's child."""
         self._previous = self.model.num_timesteps
         training = [self.training_env.unwrapped, *getattr(self.training_env.unwrapped, "envs", ())]
         given = getattr(self._env, "unwrapped", None)

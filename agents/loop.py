@@ -6,9 +6,11 @@ import numpy as np
 from gymnasium.vector import VectorEnv
 
 from ..common.errors import WislstdError
-from ..common.spaces import from_rows, to_rows
+from ..common.spaces import to_rows
 from ..experience import Recorder, Transitions, VectorRecorder
+from ..experience.live.lockstep import env_actions
 from ..policies import Choice, act
+from ..policies.sb3.model import ModelPolicy
 from .problem import Problem
 
 
@@ -21,7 +23,8 @@ class Loop:
         self._problem, self._target, self._rng = problem, problem.target, rng
         self._vector = isinstance(env, VectorEnv)
         spaces = self._target.observation_space, self._target.action_space
-        self.recorder = VectorRecorder(env) if self._vector else Recorder(*spaces)
+        note = problem.note
+        self.recorder = VectorRecorder(env, note) if self._vector else Recorder(*spaces, note)
         self._acted: tuple[Choice, Any, Any] | None = None
         """The latest choice, with the action and the mask as the user has them."""
         self._foreign = False
@@ -33,7 +36,9 @@ class Loop:
         rows = to_rows(target.observation_space, self._batch(observation))
         masks = None if action_mask is None else np.array(self._batch(action_mask), bool)
         choice = act(behavior, [target], rows, self._rng, masks)
-        actions = from_rows(target.action_space, choice.action.reshape(len(rows), -1))
+        space = target.action_space
+        dtype = None if isinstance(target, ModelPolicy) else space.dtype  # SB3 keeps fractions.
+        actions = np.array(env_actions(space, choice.action), dtype)
         self._acted = choice, actions, masks
         return actions.copy() if self._vector else actions.copy()[0]
 
@@ -50,13 +55,23 @@ class Loop:
             action_mask = masks if action_mask is None else action_mask
         else:
             raise WislstdError("This action did not come from act, so give its behavior_prob.")
+        if self._problem.horizon is not None:
+            step = (*step[:4], np.logical_or(*step[4:]), step[5])
         arguments = (*step, behavior_prob, target_prob, action_mask, *[info] * self._vector)
         self.recorder.add(*arguments)
         self._acted = None
 
-    def take(self) -> Transitions:
-        """The steps observed since the last call."""
-        batch, foreign, self._foreign = self.recorder.take(), self._foreign, False
+    def take(self, finished_only: bool = False) -> Transitions | None:
+        """The steps observed since the last call, or None if there are none.
+
+        Args:
+            finished_only: Leave an open episode for later, unless it has 2,000 rows or more.
+        """
+        recorder, foreign = self.recorder, self._foreign
+        batch = recorder.take_finished() if finished_only or not len(recorder) else recorder.take()
+        self._foreign = foreign and len(recorder) > 0
+        if not batch:
+            return None
         return self._problem.with_target_prob(batch) if foreign else batch
 
     def _batch(self, value: Any) -> Any:

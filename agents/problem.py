@@ -1,5 +1,8 @@
 """What is being evaluated: a target, and if it can be run, an environment and a behavior."""
 
+import copy
+import logging
+import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,19 +12,33 @@ import numpy as np
 from ..common.errors import WislstdError
 from ..common.parallel import Workers
 from ..common.paths import location
+from ..common.spaces import to_rows
 from ..experience import EnvSource, LogSource, Transitions, estimate_behavior, read_log
-from ..experience.live.registry import current_id
+from ..experience.live.registry import registered_limit, same_task
+from ..experience.live.trial import trial_doubts, trial_rows
+from ..experience.logs.clipping import require_masses_on_bounds
+from ..experience.logs.inferred import policy_for_log
 from ..policies import Policy, describe, fingerprint, load_policy, make_behavior, target_probability
 from ..policies.behaviors import uniform_share
+from ..policies.composite import UniformPolicy
+from ..policies.function import TRIAL_ROWS, FunctionPolicy, function_name
+from ..policies.loading import is_function, is_model
+from ..policies.sb3.model import ModelPolicy
+from ..policies.sb3.zoo import TrainingEnv, is_readable, training_env
 from ..truth import Truth, measure_truth
+
+logger = logging.getLogger(__name__)
 
 SAME_PROBABILITY = 1e-4
 """The relative difference that float32 networks show between batch sizes."""
-ABOUT_DATA = ("log", "columns", "behavior_estimated")
+LATER_KEYS: dict[str, Any] = {"notes": [], "categories": {}}
+"""The keys that an origin saved by version 1 may lack, with their defaults."""
+ABOUT_LOG = ("log", "columns", *LATER_KEYS)
+ABOUT_DATA = (*ABOUT_LOG, "behavior_estimated")
 ABOUT_BEHAVIOR = ("behavior", "epsilon", "behavior_description")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Problem:
     """`origin` is JSON: how the parts were given, as far as names and paths can say it."""
 
@@ -29,6 +46,11 @@ class Problem:
     target: Policy | None
     behavior: Policy | None
     origin: dict[str, Any]
+    horizon: int | None = None
+    """The time limit, if the target observes the clock. Its values end there."""
+    function: Any = None
+    """A target with no environment to give it spaces. `read` makes `target` from it."""
+    trial_doubts: tuple[str, ...] = ()
 
     @classmethod
     def load(
@@ -44,10 +66,12 @@ class Problem:
         epsilon: float | None = None,
         trust: bool = False,
     ) -> "Problem":
-        """Open the parts. See `EnvSource`, `load_policy` and `make_behavior` for each argument."""
-        source = env if env is None or isinstance(env, EnvSource) else EnvSource(env, env_kwargs)
+        """Open the parts. See `open_env`, `load_policy` and `make_behavior` for each argument."""
+        source = None if env is None else open_env(env, env_kwargs, target)
+        plain = vecnormalize is None and exploration_rate is None
+        function = target if source is None and plain and is_function(target) else None
         policy = None
-        if target is not None:
+        if target is not None and function is None:
             policy = load_policy(
                 target,
                 stochastic=stochastic,
@@ -57,7 +81,7 @@ class Problem:
                 trust=trust,
                 exploration_rate=exploration_rate,
             )
-        elif source is not None or stochastic or vecnormalize is not None:
+        elif target is None and (source is not None or stochastic or vecnormalize is not None):
             raise WislstdError("Name the target: the policy whose value is wanted.")
         recipe = (source and source.recipe) or {}
         origin = {
@@ -67,15 +91,20 @@ class Problem:
             "stochastic": stochastic,
             "vecnormalize": location(vecnormalize),
             "exploration_rate": exploration_rate,
-            "target_description": policy and describe(policy),
+            "target_description": describe(policy)
+            if policy
+            else function and function_name(function),
             "target_fingerprint": policy and fingerprint(policy),
             **dict.fromkeys(ABOUT_BEHAVIOR),
             "log": [],
             "columns": {},
             "behavior_estimated": False,
+            "notes": [*source.notes] if source else [],
+            "categories": {},
         }
-        targets = [] if policy is None else [policy]
-        return cls(source, policy, None, origin).acting(targets, behavior, epsilon, trust)
+        doubts = _try_out(source, policy) if source and policy else []
+        problem = cls(source, policy, None, origin, _horizon(source, target), function, (*doubts,))
+        return problem.acting([] if policy is None else [policy], behavior, epsilon, trust)
 
     def acting(
         self, targets: Sequence[Policy], behavior: Any, epsilon: float | None, trust: bool
@@ -97,7 +126,28 @@ class Problem:
             target = self.origin["target"] or "The target"
             raise WislstdError(f"{target} is not the policy that the saved agent evaluated.")
         kept = [*ABOUT_DATA, *("env", "env_kwargs", *ABOUT_BEHAVIOR) * (self.source is None)]
-        self.origin.update(saved if self.target is None else {name: saved[name] for name in kept})
+        named = self.target is not None or self.function is not None
+        self.origin.update({name: saved[name] for name in kept} if named else saved)
+
+    def note(self, line: str) -> None:
+        """Say what was done to the data, once, and keep it for the result."""
+        if line not in self.origin["notes"]:
+            self.origin["notes"] = [*self.origin["notes"], line]
+            logger.warning("%s", line)
+
+    def doubts(self, observations: Any, episode_returns: Any = None) -> list[str]:
+        """Signs that this is not the policy that was trained, or not the task that it learned.
+
+        Args:
+            observations: Rows that the run saw.
+            episode_returns: The undiscounted returns of whole episodes of the target itself.
+        """
+        if not isinstance(model := self.target, ModelPolicy) or model.training is None:
+            return []
+        found = [model.lost_normalization(to_rows(model.observation_space, observations))]
+        if episode_returns is not None and not self.trial_doubts:
+            found.append(model.training.shortfall(np.asarray(episode_returns, np.float64)))
+        return [*filter(None, found), *self.trial_doubts]
 
     def live(self) -> tuple[EnvSource, Policy, Policy]:
         """The environment, the target and the behavior, where all three exist."""
@@ -113,12 +163,17 @@ class Problem:
         self, log: LogSource, columns: Mapping[str, Any] | None, behavior_optional: bool
     ) -> Iterator[Transitions]:
         """A log's batches, checked against the target's spaces. The last episode is closed."""
+        if self.function is not None:
+            self.target = policy_for_log(self.function, log, columns, self.origin["categories"])
         batches = read_log(
             log,
             columns=columns,
             observation_space=None if self.target is None else self.target.observation_space,
             action_space=None if self.target is None else self.target.action_space,
             behavior_optional=behavior_optional,
+            horizon=self.horizon,
+            categories=self.origin["categories"],
+            note=self.note,
         )
         sources = log if isinstance(log, list | tuple) else [log]
         names = [location(one) or f"a {type(one).__name__}" for one in sources]
@@ -145,7 +200,60 @@ class Problem:
     def prepared(self, batches: Iterable[Transitions], estimate: bool) -> Iterator[Transitions]:
         """Batches with the target's probabilities and, if asked, estimated ones of the behavior."""
         filled = map(self.with_target_prob, batches)
-        return estimate_behavior(filled) if estimate else filled
+        return estimate_behavior(filled) if estimate else map(self._with_usable_ratios, filled)
+
+    def _with_usable_ratios(self, batch: Transitions) -> Transitions:
+        if self.target is not None:
+            require_masses_on_bounds(batch, self.target.action_space)
+        return batch
+
+
+def open_env(env: Any, env_kwargs: Mapping[str, Any] | None, target: Any) -> EnvSource:
+    """An environment with the arguments and the clock that a Zoo target's settings name."""
+    if isinstance(env, EnvSource):
+        return env
+    trained, kwargs = _trained_on(target), dict(env_kwargs or {})
+    if isinstance(env, str) and same_task(env, trained.id):
+        kwargs = trained.kwargs | kwargs
+        if unreadable := [name for name, value in kwargs.items() if not is_readable(value)]:
+            raise WislstdError(
+                f"{target} was trained with a Python object as its environment's {unreadable[0]}, "
+                "which is never rebuilt from a file. Give that argument again."
+            )
+    return EnvSource(env, kwargs, trained.clock, whole_actions=not is_model(target))
+
+
+def _trained_on(target: Any) -> TrainingEnv:
+    is_path = isinstance(target, str | os.PathLike)
+    return training_env(target) if is_path else TrainingEnv(None, {}, None)
+
+
+def _horizon(source: EnvSource | None, target: Any) -> int | None:
+    if source is not None:
+        return source.time_limit if source.clocked else None
+    trained = _trained_on(target)
+    if trained.clock is None or trained.id is None or trained.clock[1].get("test_mode"):
+        return None
+    return trained.kwargs.get("max_episode_steps") or registered_limit(trained.id)
+
+
+def _try_out(source: EnvSource, target: Policy) -> list[str]:
+    """Run the target briefly, to refuse it now if it will not do."""
+    if isinstance(target, FunctionPolicy):  # Its first call shows how it is written.
+        target.distribution(
+            trial_rows(
+                source,
+                UniformPolicy(source.observation_space, source.action_space, False),
+                TRIAL_ROWS,
+            )
+        )
+    return trial_doubts(source, target) if isinstance(target, ModelPolicy) else []
+
+
+def saved_origin(saved: Mapping[str, Any]) -> dict[str, Any]:
+    """A saved origin with today's keys. One that version 1 had too must be there."""
+    complete = {**copy.deepcopy(LATER_KEYS), **saved}
+    return {name: complete[name] for name in Problem.load().origin}
 
 
 def saved_arguments(
@@ -155,6 +263,6 @@ def saved_arguments(
     names = ["stochastic", "vecnormalize", "exploration_rate"]
     if env is not None and "behavior" not in given:
         names += ["behavior", "epsilon"]
-    if isinstance(env, str) and current_id(env) == origin["env"]:
+    if isinstance(env, str) and origin["env"] and same_task(env, origin["env"]):
         names.append("env_kwargs")
     return {**{name: origin[name] for name in names}, **given}

@@ -14,7 +14,7 @@ from ..features import features_from_config
 from ..fitting.learner import Learner
 from ..fitting.running import MAIN
 from .monitor import Point
-from .problem import Problem
+from .problem import saved_origin
 
 AGENT_FILE = "agent.npz"
 RESULT_FILE = "result.json"
@@ -56,7 +56,7 @@ class Saved:
             raise WislstdError(f"{source} holds no saved agent ({AGENT_FILE}).")
         content = read_archive(path, "agent", FORMAT_VERSION)
         try:
-            origin = {name: content["origin"][name] for name in Problem.load().origin}
+            origin = saved_origin(content["origin"])
             curves = [Point(*point) for point in content["curves"]]
             learner = _learner(content)
             if not {point.run for point in curves} <= {MAIN, *learner.settings.estimator}:

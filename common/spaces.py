@@ -77,12 +77,13 @@ def to_rows(space: Space, observations: Any) -> Array:
 def from_rows(space: Space, rows: Array) -> Any:
     """Turn rows into the batch that a Gymnasium vector environment would return."""
     if not isinstance(space, spaces.Dict | spaces.Tuple):
-        return rows.reshape(len(rows), *(space.shape or ())).astype(space.dtype, copy=False)
-    batch, start = {}, 0
+        batch = rows.reshape(len(rows), *(space.shape or ()))
+        return batch if rows.dtype == object else batch.astype(space.dtype, copy=False)
+    by_key, start = {}, 0
     for key, part in _items(space):
-        batch[key] = from_rows(part, rows[:, start : start + width(part)])
+        by_key[key] = from_rows(part, rows[:, start : start + width(part)])
         start += width(part)
-    return batch if isinstance(space, spaces.Dict) else tuple(batch.values())
+    return by_key if isinstance(space, spaces.Dict) else tuple(by_key.values())
 
 
 def space_to_json(space: Space) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from .distributions import (
 )
 from .loading import load_policy
 from .ratios import Choice, act, target_probability
-from .sb3.locations import training_env_id
+from .sb3.zoo import training_env_id
 
 __all__ = [
     "DEFAULT_EPSILON",

@@ -1,6 +1,5 @@
 """One door for everything that can serve as a policy."""
 
-import logging
 import os
 from dataclasses import replace
 from pathlib import Path
@@ -9,21 +8,24 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from ..common.arrays import IntArray
 from ..common.errors import WislstdError
-from ..common.spaces import Space, width
+from ..common.spaces import Space, column_order, width
 from . import compatibility
 from .base import Policy
 from .function import FunctionPolicy
-from .sb3 import locations
+from .sb3 import locations, zoo
 from .sb3.families import Family, family_of
 from .sb3.model import ModelPolicy
-from .sb3.normalization import Normalization, explains_last_observation, freeze, was_normalized
-from .sb3.saved import read_model, read_statistics
-
-logger = logging.getLogger(__name__)
-
-HARMLESS_WRAPPERS = ("VecNormalize", "VecMonitor", "VecCheckNan", "VecVideoRecorder")
+from .sb3.network import Perceptron
+from .sb3.saved import read_model
+from .sb3.statistics import (
+    are_blank,
+    find_statistics,
+    given_statistics,
+    live_statistics,
+    was_normalized,
+)
+from .sb3.training import Training
 
 
 def load_policy(
@@ -40,8 +42,8 @@ def load_policy(
 
     Args:
         source: An SB3 model or policy, the path of a .zip or an RL Zoo folder, a `Policy`, or a
-            function from a batch of observations to action probabilities. The last two are used
-            as given.
+            function from observations to actions, or from a batch of them to action
+            probabilities. The last two are used as given.
         stochastic: Sample the model's actions instead of taking the most likely one.
         observation_space: Checked against the policy's. A function needs it.
         action_space: Likewise.
@@ -78,10 +80,19 @@ def load_policy(
 
 def is_model(source: Any) -> bool:
     """Whether this is an SB3 model, an SB3 policy or a path."""
-    modules = (ancestor.__module__ for ancestor in type(source).__mro__)
+    modules = (ancestor.__module__ for ancestor in type(_uncompiled(source)).__mro__)
     return isinstance(source, str | os.PathLike) or any(
         module.startswith("stable_baselines3.") for module in modules
     )
+
+
+def is_function(source: Any) -> bool:
+    """Whether this is a plain function, which has no spaces of its own."""
+    return callable(source) and not (is_model(source) or isinstance(source, Policy))
+
+
+def _uncompiled(module: Any) -> Any:
+    return getattr(module, "_modules", {}).get("_orig_mod", module)
 
 
 def _from_model(
@@ -90,19 +101,32 @@ def _from_model(
     path, required = None, False
     if isinstance(source, str | os.PathLike):
         path = locations.model_file(Path(source))
-        required = locations.zoo_asks_for_statistics(path)
+        zoo.training_env(path)  # Refuses the wrappers that cannot be reproduced.
+        required = zoo.asks_for_statistics(path)
         network, data = read_model(path, trust)
+        moments = data.moments
     else:
-        network, data = getattr(source, "policy", source), source
-        live = _live_statistics(getattr(source, "env", None))
-        vecnormalize = live if vecnormalize is None else vecnormalize
+        network, data = _uncompiled(getattr(source, "policy", source)), source
+        live = live_statistics(getattr(source, "env", None))
+        if vecnormalize is None and not are_blank(live, source):
+            vecnormalize = live
+        required = live is not None
+        optimizer = getattr(getattr(network, "actor", network), "optimizer", None)
+        moments = optimizer.state_dict()["state"] if optimizer else {}
     family = family_of(type(network).__mro__)
     policy = _copy(network, family, family.algorithm(data))
+    if not isinstance(policy.network, Perceptron) or family.name == "CrossQ":
+        moments = {}  # Its first weights need not see the observations themselves.
+    space = policy.observation_space
+    training = Training.of(str(path or "The model"), data, space, moments)
     if vecnormalize is None:
-        normalization = _find_statistics(path, data, policy.observation_space, family, required)
+        needed = required or was_normalized(data, training, family.off_policy)
+        normalization, settled = find_statistics(path, training, needed)
+        training = replace(training, undecided=not settled)
     else:
-        normalization = _given_statistics(vecnormalize, policy.observation_space)
-    policy = replace(policy, normalization=normalization)
+        normalization = given_statistics(vecnormalize, space)
+    vouched = isinstance(vecnormalize, str) and vecnormalize == "none"
+    policy = replace(policy, normalization=normalization, training=None if vouched else training)
 
     if exploration_rate is not None and not (stochastic and family.action_values):
         raise WislstdError("exploration_rate applies only to a stochastic DQN or QR-DQN.")
@@ -134,59 +158,12 @@ def _copy(source: Any, family: Family, algorithm: str) -> ModelPolicy:
     return policy
 
 
-def _live_statistics(env: Any) -> Any:
-    """The VecNormalize among a model's vector wrappers, which must not include others."""
-    found = None
-    while "venv" in getattr(env, "__dict__", ()):
-        name = type(env).__name__
-        if name == "VecTransposeImage":
-            raise WislstdError("Image observations are not supported: use a vector of state.")
-        if name not in HARMLESS_WRAPPERS or (name == "VecNormalize" and found is not None):
-            raise WislstdError(
-                f"The model's environment has a {name}, which cannot be reproduced. If it changes "
-                "neither observations nor actions, pass model.policy and vecnormalize instead."
-            )
-        found, env = env if name == "VecNormalize" else found, env.venv
-    return found
-
-
-def _given_statistics(source: Any, space: Space) -> Normalization | None:
-    if not isinstance(source, str | os.PathLike):
-        return freeze(source, space, f"The {type(source).__name__}")
-    if str(source) == "none":
-        return None
-    return freeze(read_statistics(Path(source)), space, str(source))
-
-
-def _find_statistics(
-    path: Path | None, data: Any, space: Space, family: Family, required: bool
-) -> Normalization | None:
-    needed = required or was_normalized(data, space, family.off_policy)
-    file, own = locations.statistics_file(path) if path else (None, False)
-    if file is None and needed:
-        raise WislstdError(
-            f"{path or 'The model'} was trained with VecNormalize, but its statistics were not "
-            "found. Name their file with --vecnormalize, or pass 'none' if its observations were "
-            "not normalised."
-        )
-    if file is None or (needed is False and not own):
-        return None
-    normalization = _given_statistics(file, space)
-    if normalization and not (
-        needed or own or explains_last_observation(normalization, data, space)
-    ):
-        logger.warning("Ignoring %s: it does not fit what %s last observed.", file, path)
-        return None
-    return normalization
-
-
 def _reading_from(policy: ModelPolicy, space: Space) -> ModelPolicy:
     """The same policy, reading rows that are laid out as `space`."""
     own = policy.observation_space
     compatibility.require_same_observations(own, space, any_key_order=True)
     compatibility.notice_other_bounds(own, space)
-    columns: IntArray | None = None
-    if isinstance(own, spaces.Dict) and isinstance(space, spaces.Dict):
-        keys = np.repeat(list(space.keys()), [width(part) for part in space.values()])
-        columns = np.concatenate([np.flatnonzero(keys == key) for key in own])
+    columns = column_order(space, own)
+    if columns is None and isinstance(own, spaces.Dict):  # Saved fingerprints have it so.
+        columns = np.arange(width(own))
     return replace(policy, observation_space=space, columns=columns)

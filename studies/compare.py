@@ -11,10 +11,11 @@ import numpy as np
 from tqdm import tqdm
 
 from ..agents.agent import PolicyEvaluationAgent
+from ..agents.problem import ABOUT_LOG, open_env
 from ..assessment.verdict import Z95, standard_error
 from ..common.archive import write_json
 from ..common.errors import WislstdError
-from ..experience import EnvSource, Transitions, collect_rounds
+from ..experience import Transitions, collect_rounds
 from ..policies.compatibility import require_same_actions, require_same_observations
 from ..reporting import Result, number, printable, ranking, save_figure, table
 from .options import CompareOptions
@@ -104,7 +105,7 @@ def _agents(options: CompareOptions) -> list[PolicyEvaluationAgent]:
     arguments = options.problem_options()
     behavior, epsilon = arguments.pop("behavior"), arguments.pop("epsilon")
     env = options.env if options.log else options.env_id(options.targets[0])
-    source = None if env is None else EnvSource(env, arguments["env_kwargs"])
+    source = None if env is None else open_env(env, arguments["env_kwargs"], options.targets[0])
     agents = [
         PolicyEvaluationAgent(
             source,
@@ -143,7 +144,7 @@ def _shared_batches(
     streams = [problem.prepared(copy, options.estimate_behavior) for problem, copy in copies]
     yield from zip(*streams, strict=True)
     for problem in problems:
-        problem.origin.update({name: problems[0].origin[name] for name in ("log", "columns")})
+        problem.origin.update({name: problems[0].origin[name] for name in ABOUT_LOG})
 
 
 def _names(targets: Sequence[str]) -> list[str]:

@@ -90,5 +90,7 @@ def information(before: IntArray, after: IntArray) -> FloatArray:
     held: Array = generator(0, "held-out rows").random(len(before.T)) < 0.5
     if held.all() or not held.any():
         return np.zeros(len(before))
-    nats: FloatArray = support(before, after, np.flatnonzero(held), np.flatnonzero(~held)).mean(axis=1)
+    nats: FloatArray = support(before, after, np.flatnonzero(held), np.flatnonzero(~held)).mean(
+        axis=1
+    )
     return np.maximum(nats, 0)

@@ -92,10 +92,15 @@ def env_actions(space: Space, actions: Array) -> list[Any]:
     """A batch of actions as `env.step` takes them. Some environments charge for unclipped ones."""
     if isinstance(space, spaces.Discrete):
         return list(actions.tolist())
-    batch = from_rows(space, actions)
-    return list(
-        batch.clip(space.low, space.high) if isinstance(space, spaces.Box) else batch.copy()
-    )
+    if not isinstance(space, spaces.Box):
+        return list(from_rows(space, actions).copy())
+    batch = actions.reshape(len(actions), *space.shape).clip(space.low, space.high)
+    return list(batch.astype(np.float32 if is_integer_box(space) else space.dtype))
+
+
+def is_integer_box(space: Space) -> bool:
+    """SB3 treats such actions as continuous, and passes their fractions to the environment."""
+    return isinstance(space, spaces.Box) and np.dtype(space.dtype).kind != "f"
 
 
 def action_mask(env: Env, info: dict[str, Any]) -> BoolArray | None:

@@ -1,7 +1,8 @@
 """Making an environment from its id, and finding the id that makes a given one."""
 
 import json
-import logging
+import re
+import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -14,26 +15,54 @@ from ... import envs as _registered  # noqa: F401
 from ...common.errors import WislstdError
 from .unwrap import Env
 
-__all__ = ["current_id", "maker", "recipe_for"]
-
-logger = logging.getLogger(__name__)
+__all__ = ["maker", "recipe_for", "registered_limit", "same_task", "usable_id"]
 
 
-def current_id(env_id: str) -> str:
-    """The id itself, or the latest version if Gymnasium has retired this one."""
-    if ":" in env_id or env_id in gym.registry:
+def usable_id(env_id: str, kwargs: Mapping[str, Any]) -> str:
+    """The id itself or, if Gymnasium has retired it, the nearest version that can be made."""
+    if ":" in env_id:
         return env_id
+    *earlier, latest = _versions(env_id)
+    for one in earlier:
+        try:
+            maker(one, kwargs)().close()
+        except WislstdError as error:  # Old MuJoCo versions are registered, but only raise.
+            entry = gym.registry[one].entry_point
+            stock = str(getattr(entry, "__module__", entry)).startswith("gymnasium.")
+            if stock and isinstance(
+                error.__cause__, ImportError | gym.error.DependencyNotInstalled
+            ):
+                continue
+        return one
+    return latest
+
+
+def registered_limit(env_id: str) -> int | None:
+    """The time limit of an id, or of the version that replaces it."""
+    limits = (
+        gym.registry[one].max_episode_steps for one in _versions(env_id) if one in gym.registry
+    )
+    return next(filter(None, limits), None)
+
+
+def same_task(one: str | None, other: str | None) -> bool:
+    """Whether two ids differ at most in their version, and in the module that registers them."""
+    names = [re.sub(r"^.*:|-v\d+$", "", name or "") for name in (one, other)]
+    return names[0] == names[1]
+
+
+def _versions(env_id: str) -> list[str]:
+    """The registered versions from this one on, or just the id if there are none."""
     try:
         namespace, name, version = parse_env_id(env_id)
     except gym.error.Error as error:
         raise WislstdError(f"{env_id!r} is not an environment id, like CartPole-v1.") from error
     latest = find_highest_version(namespace, name)
-    if latest is None or (version is not None and version > latest):
-        return env_id
-    successor = get_env_id(namespace, name, latest)
-    if version is not None:
-        logger.warning("%s is retired. Using %s, whose dynamics may differ.", env_id, successor)
-    return successor
+    if latest is None or (version is None and env_id in gym.registry):
+        return [env_id]
+    numbers = range(latest if version is None else version, latest + 1)
+    ids = [get_env_id(namespace, name, number) for number in numbers]
+    return [one for one in ids if one in gym.registry] or [env_id]
 
 
 def maker(env_id: str, kwargs: Mapping[str, Any]) -> Callable[[], Env]:
@@ -43,7 +72,9 @@ def maker(env_id: str, kwargs: Mapping[str, Any]) -> Callable[[], Env]:
 
     def make() -> Env:
         try:
-            return gym.make(spec, **arguments)
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", ".*is out of date")
+                return gym.make(spec, **arguments)
         except (gym.error.Error, ImportError, OSError, TypeError, ValueError, KeyError) as error:
             raise WislstdError(f"Cannot make {env_id}: {' '.join(str(error).split())}") from error
 

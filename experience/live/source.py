@@ -16,10 +16,12 @@ import numpy as np
 from ...common.errors import WislstdError
 from ...common.parallel import Workers
 from ...common.spaces import Space, parts
+from .clocks import Clock, is_clock, with_clock
 from .copies import Template, copy_bytes
 from .equivalence import Reference
-from .registry import current_id, maker, recipe_for
-from .unwrap import Env, layers, single_env, strip
+from .lockstep import is_integer_box
+from .registry import maker, recipe_for, usable_id
+from .unwrap import Env, Stripped, layers, single_env, strip
 
 __all__ = ["EnvSource"]
 
@@ -41,21 +43,37 @@ class EnvSource:
         observation_space: The space under any feature wrapper.
         feature_map: The feature wrapper's map, or None.
         time_limit: The `TimeLimit` wrapper's steps, or None.
+        clocked: Whether observations show the time. Copies then terminate at the time limit.
+        notes: What was changed in order to run it, a line each.
         max_copies: How many copies may be open at once.
-        recipe: JSON, such that `EnvSource(recipe["id"], recipe["kwargs"])` is the same
-            environment, or None. An id of the form `module:Id` imports that module.
+        recipe: JSON, such that `EnvSource(*recipe.values())` is the same environment,
+            or None. An id of the form `module:Id` imports that module.
         fingerprint: A hash of the trajectory, recipe, wrappers and library versions.
         cacheable: Whether the fingerprint covers the environment's code too.
     """
 
-    def __init__(self, env: Any, kwargs: Mapping[str, Any] | None = None) -> None:
+    def __init__(
+        self,
+        env: Any,
+        kwargs: Mapping[str, Any] | None = None,
+        clock: Clock | None = None,
+        *,
+        whole_actions: bool = False,
+    ) -> None:
         """Take an id, an instance, a factory or a vector environment.
 
         Args:
             env: The environment.
             kwargs: Keyword arguments for an id or a factory.
+            clock: A wrapper to add, unless the environment shows the time already.
+            whole_actions: Cut the fractions off actions for an integer Box. SB3 passes them on.
         """
-        env_id = current_id(env) if isinstance(env, str) else None
+        env_id = usable_id(env, kwargs or {}) if isinstance(env, str) else None
+        self.notes: list[str] = []
+        if env_id is not None and not env_id.startswith(env):
+            self.notes.append(f"{env} is retired. Using {env_id}, whose dynamics may differ.")
+            logger.warning(self.notes[-1])
+        prepare = partial(_prepared, clock=clock, whole_actions=whole_actions)
         factory: Callable[[], Env] | None = None
         if env_id is not None:
             factory = maker(env_id, kwargs or {})
@@ -64,7 +82,7 @@ class EnvSource:
         elif kwargs:
             raise WislstdError("Keyword arguments need an id or a factory, not an instance.")
         instance, vector_features = single_env(factory() if factory else env)
-        original, self.time_limit, feature_map = strip(instance)
+        original, self.time_limit, feature_map, self.clocked = prepare(instance)
         self.feature_map = vector_features if feature_map is None else feature_map
         self.observation_space: Space = original.observation_space
         self.action_space: Space = original.action_space
@@ -80,10 +98,12 @@ class EnvSource:
         self.recipe = recipe_for(instance, self.time_limit, env_id)
         remake = None
         if self.recipe is not None:
-            remake = partial(_stripped, maker(self.recipe["id"], self.recipe["kwargs"]))
+            self.recipe |= {"clock": clock} if clock else {}
+            remake = partial(_stripped, prepare, maker(self.recipe["id"], self.recipe["kwargs"]))
             if not (reference.allows(remake) if env_id else reference.equals(remake)):
                 self.recipe = remake = None
 
+        factory = factory and partial(_stripped, prepare, factory)
         self._make, self.max_copies = _way_to_copy(original, reference, template, remake, factory)
         self._instance = original if self._make is None else None
         if self._make is None:
@@ -155,13 +175,23 @@ def _way_to_copy(
         return template, int(np.clip(MAX_COPY_BYTES / (1 + copy_bytes(original)), 2, MAX_CLONES))
     if from_recipe:
         return from_recipe, MAX_REBUILT
-    if factory and reference.allows(from_factory := partial(_stripped, factory)):
-        return from_factory, MAX_REBUILT
+    if factory and reference.allows(factory):
+        return factory, MAX_REBUILT
     # This rebuilds an EzPickle environment under copies of its wrappers.
     if reference.repeats and reference.equals(partial(copy.deepcopy, original)):
         return partial(copy.deepcopy, copy.deepcopy(original)), MAX_REBUILT
     return None, 1
 
 
-def _stripped(factory: Callable[[], Env]) -> Env:
-    return strip(single_env(factory())[0]).env
+def _prepared(env: Env, clock: Clock | None, whole_actions: bool) -> Stripped:
+    if clock and isinstance(env, gym.Env) and not any(map(is_clock, layers(env))):
+        env = with_clock(env, clock)
+    stripped = strip(env)
+    if whole_actions and is_integer_box(space := env.action_space):
+        cut = partial(np.asarray, dtype=space.dtype)
+        return stripped._replace(env=gym.wrappers.TransformAction(stripped.env, cut, None))
+    return stripped
+
+
+def _stripped(prepare: Callable[[Env], Stripped], factory: Callable[[], Env]) -> Env:
+    return prepare(single_env(factory())[0]).env

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 import gymnasium as gym
 
 from ...common.errors import WislstdError
+from .clocks import Horizon, clock_steps, is_clock
 
 __all__ = ["Env", "Stripped", "layers", "single_env", "strip"]
 
@@ -22,7 +23,6 @@ SKIPPED = {
 }
 WRAPPERS = gym.Wrapper, gym.vector.VectorWrapper
 DRIFTING = {"NormalizeObservation", "NormalizeReward"}
-CLOCKS = {"TimeAwareObservation", "TimeFeatureWrapper"}
 
 
 class Stripped(NamedTuple):
@@ -31,6 +31,8 @@ class Stripped(NamedTuple):
     env: Env
     time_limit: int | None
     feature_map: Any
+    clocked: bool
+    """Whether it observes the time. It then terminates at its time limit."""
 
 
 def layers(env: Any) -> list[Any]:
@@ -48,11 +50,12 @@ def strip(env: Env) -> Stripped:
     *wrappers, inner = layers(env)
     if inner.render_mode == "human":
         raise WislstdError("render_mode='human' draws every step. Make the environment without it.")
-    limits, feature_map = [], None
+    limits, clocks, feature_map = [], list[int](), None
     for wrapper in reversed(wrappers):
         _refuse_unsteady(wrapper)
         if feature_map is not None and (
             isinstance(wrapper, gym.ObservationWrapper)
+            or is_clock(wrapper)
             or wrapper.observation_space != wrapper.env.observation_space
         ):
             raise WislstdError(
@@ -65,7 +68,13 @@ def strip(env: Env) -> Stripped:
         elif not _is_skipped(wrapper):
             kept = copy.copy(wrapper)
             kept.env, inner = inner, kept
-    return Stripped(inner, min(limits, default=None), feature_map)
+            if is_clock(wrapper):  # sb3-contrib's keeps its space on a wrapper that may be gone.
+                kept.observation_space = wrapper.observation_space
+                clocks += filter(None, [clock_steps(wrapper)])
+    limit = min(limits or clocks, default=None)
+    return Stripped(
+        Horizon(inner, limit) if limit and clocks else inner, limit, feature_map, bool(clocks)
+    )
 
 
 def single_env(env: Any) -> tuple[Any, Any]:
@@ -89,6 +98,8 @@ def single_env(env: Any) -> tuple[Any, Any]:
         return env.envs[0], feature_map
     if hasattr(env, "env_fns"):
         made = env.env_fns[0]()
+    elif hasattr(env, "remotes"):
+        made = _from_subprocess(env)
     elif spec := getattr(env, "spec", None):
         vector_only = ("num_envs", "vectorization_mode", "vector_kwargs")
         made = gym.make(spec.id, **{k: v for k, v in spec.kwargs.items() if k not in vector_only})
@@ -98,6 +109,18 @@ def single_env(env: Any) -> tuple[Any, Any]:
         )
     logger.warning("%s is made anew, without any later change to it.", type(env).__name__)
     return made, feature_map
+
+
+def _from_subprocess(envs: Any) -> Env:
+    """Only text and a plain spec are asked for: a reply that cannot be pickled kills the worker."""
+    *names, env_id = envs.env_method("__str__", indices=0)[0].strip("<>").split("<")
+    if env_id not in gym.registry or not SKIPPED.issuperset(names[:-1]):
+        raise WislstdError(
+            f"{type(envs).__name__} keeps its environments in other processes, and only registered "
+            "ones with no wrappers of their own can be made again. Pass a factory instead."
+        )
+    spec = envs.get_attr("spec", indices=0)[0]
+    return gym.make(env_id, spec.max_episode_steps or -1, **spec.kwargs)
 
 
 def _is_skipped(wrapper: Any) -> bool:
@@ -111,8 +134,4 @@ def _refuse_unsteady(wrapper: Any) -> None:
         raise WislstdError(
             f"{name} keeps changing its statistics, so states have no fixed value. "
             "Remove it, or set its update_running_mean to False."
-        )
-    if ancestry & CLOCKS:
-        raise WislstdError(
-            f"{name} observes the time limit, and values are defined without one. Remove it."
         )

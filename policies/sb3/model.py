@@ -16,6 +16,7 @@ from ..actions import Blocks, greedy, softmax
 from ..distributions import Distribution, Gaussian, PointMass, squash
 from .network import Network, Outputs, Perceptron
 from .normalization import Normalization
+from .training import Training
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -35,6 +36,8 @@ class ModelPolicy:
     deterministic: bool = True
     epsilon: float = 0.0
     """If not 0, sampling is ε-greedy, as in DQN."""
+    training: Training | None = None
+    """What it remembers of its training, unless the user has vouched for its inputs."""
 
     def distribution(self, rows: Array, masks: BoolArray | None = None) -> Distribution:
         return self.interpret(self.outputs(rows), masks)
@@ -43,8 +46,7 @@ class ModelPolicy:
         """Run the network on raw rows."""
         if rows.ndim != 2 or rows.shape[1] != self._width:
             raise WislstdError(f"Expected rows of shape (n, {self._width}), not {rows.shape}.")
-        if self.columns is not None:
-            rows = rows[:, self.columns]
+        rows = self._in_own_order(rows)
         outputs = self.network(self.normalization(rows) if self.normalization else rows)
         if not np.isfinite(outputs.scores).all():
             raise WislstdError(
@@ -68,6 +70,18 @@ class ModelPolicy:
         if self.deterministic or self.epsilon:
             return self._blocks.distribution(scores, partial(greedy, epsilon=self.epsilon))
         return self._blocks.distribution(scores, softmax)
+
+    @property
+    def may_lack_normalization(self) -> bool:
+        """Whether only real observations can tell that it was trained on raw ones."""
+        training = None if self.normalization else self.training
+        return training is not None and (training.undecided or training.unbounded)
+
+    def lost_normalization(self, rows: Array) -> str | None:
+        """Why it cannot have been trained on raw rows like these."""
+        if self.training is None or not self.may_lack_normalization:
+            return None
+        return self.training.lost_normalization(self._in_own_order(rows), self.observation_space)
 
     @property
     def description(self) -> str:
@@ -110,6 +124,9 @@ class ModelPolicy:
         if (inputs := self.normalization) is None:
             return HiddenLayers(np.zeros(self._width), np.ones(self._width), np.inf, layers)
         return HiddenLayers(inputs.shift, inputs.scale, float(inputs.clip[0]), layers)
+
+    def _in_own_order(self, rows: Array) -> Array:
+        return rows if self.columns is None else rows[:, self.columns]
 
     @cached_property
     def _blocks(self) -> Blocks:

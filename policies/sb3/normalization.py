@@ -8,7 +8,7 @@ from gymnasium import spaces
 
 from ...common.arrays import Array, FloatArray
 from ...common.errors import WislstdError
-from ...common.spaces import Space, bounds, to_rows, width
+from ...common.spaces import Space, width
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,9 @@ def freeze(source: Any, space: Space, name: str) -> Normalization | None:
     try:
         if not source.norm_obs:
             return None
+        if isinstance(space, spaces.Dict) != isinstance(source.obs_rms, dict):
+            kind = "Dict" if isinstance(source.obs_rms, dict) else "plain"
+            raise ValueError(f"they are for another model, which has {kind} observations")
         if isinstance(space, spaces.Dict):
             keys = getattr(source, "norm_obs_keys", None) or list(source.obs_rms)
             by_key = {key: source.obs_rms[key] for key in keys}
@@ -57,30 +60,3 @@ def _columns(source: Any, moments: Any, part: Space) -> FloatArray:
         raise ValueError("they are not finite")
     scale = np.sqrt(moments.var + source.epsilon).ravel()
     return np.array([np.ravel(moments.mean), scale, np.full(len(scale), float(source.clip_obs))])
-
-
-def was_normalized(data: Any, space: Space, off_policy: bool) -> bool | None:
-    """Whether a model's attributes show training under VecNormalize; None if they cannot tell."""
-    if getattr(data, "wislstd_normalized", None) is not None:  # Set by `train_target`.
-        return bool(data.wislstd_normalized)
-    original = getattr(data, "_last_original_obs", None)
-    if not off_policy:
-        return original is not None or (False if getattr(data, "num_timesteps", 0) else None)
-    # Off-policy algorithms always keep an original, so only the normalised copy can tell.
-    # It is float32, and often leaves the bounds. A model's own environment is better evidence.
-    if original is None or getattr(data, "_last_obs", None) is None or getattr(data, "env", None):
-        return None
-    seen, raw = to_rows(space, data._last_obs), to_rows(space, original)
-    low, high = bounds(space)
-    seen_outside, raw_outside = (((rows < low) | (rows > high)).any() for rows in (seen, raw))
-    escaped = seen_outside and not raw_outside
-    return True if escaped or seen.itemsize < raw.itemsize else None
-
-
-def explains_last_observation(normalization: Normalization, data: Any, space: Space) -> bool:
-    """Whether an off-policy model's last input is nearer the normalised original than the raw."""
-    last = [getattr(data, name, None) for name in ("_last_obs", "_last_original_obs")]
-    if any(observation is None for observation in last):
-        return True
-    seen, raw = (to_rows(space, observation) for observation in last)
-    return bool(np.abs(normalization(raw) - seen).sum() <= np.abs(raw - seen).sum())

@@ -5,10 +5,11 @@ import importlib
 import io
 import json
 import pickle
+import re
 import warnings
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -17,21 +18,24 @@ import numpy as np
 
 from ...common.errors import WislstdError
 from ...common.memory import require_memory
+from ...common.paths import require_content
 from ..compatibility import require_model_spaces
 from .families import family_of, stock_family
 from .pickles import Inert, Record, read_pickle, to_space
 
 SERIALIZED = ":serialized:"
-NEEDED = ("observation_space", "action_space", "_last_obs", "_last_original_obs")
+NEEDED = ("observation_space", "action_space", "_last_obs", "_last_original_obs", "ep_info_buffer")
+OPTIMIZERS = ("actor.optimizer.pth", "policy.optimizer.pth")
 
 
 def read_model(path: Path, trust: bool) -> tuple[Any, SimpleNamespace]:
-    """The torch policy in a file, and those of the model's attributes that are plain data."""
+    """The torch policy in a file, and those of the model's attributes that are plain data.
+
+    Among them, `moments` is the state of the actor's optimizer.
+    """
     with _reading(path, "an SB3 model"):
-        with zipfile.ZipFile(path) as archive:
-            size = sum(archive.getinfo(name).file_size for name in ("data", "policy.pth"))
-            require_memory(size, f"Reading {path}", "Is it an SB3 model?")
-            saved, weights = json.loads(archive.read("data")), archive.read("policy.pth")
+        members = _members(path)
+        saved = json.loads(members["data"])
         data = SimpleNamespace(**saved | {key: _decode(saved.get(key)) for key in NEEDED})
         spaces = to_space(data.observation_space), to_space(data.action_space)
         require_model_spaces(*spaces)
@@ -42,7 +46,66 @@ def read_model(path: Path, trust: bool) -> tuple[Any, SimpleNamespace]:
         if family.name != "ARS":
             keywords |= {"lr_schedule": lambda _: 0.0, "optimizer_class": _NoOptimizer}
         _require_room(path, keywords.get("net_arch"))
-        return _build(path, policy_class, spaces, keywords, weights), data
+        state = _with_separate_layers(_tensors(path, members["policy.pth"]), keywords)
+        data.moments = {}
+        for name in members.keys() & OPTIMIZERS:
+            with suppress(Exception):  # It is only evidence, and a custom optimizer may hold code.
+                data.moments = _tensors(path, members[name])["state"]
+        return _build(path, policy_class, spaces, keywords, state), data
+
+
+def _members(path: Path) -> dict[str, bytes]:
+    """Of a model's .zip, also if it was unpacked, or packed again inside a folder."""
+    wanted = ("data", "policy.pth", *OPTIMIZERS)
+    if path.is_dir():
+        return {name: (path / name).read_bytes() for name in wanted if (path / name).is_file()}
+    with zipfile.ZipFile(path) as archive:
+        names = [name for name in archive.namelist() if not name.startswith("__MACOSX")]
+        folders = [name[:-10] for name in names if name.rpartition("/")[2] == "policy.pth"]
+        if len(folders) != 1:
+            raise WislstdError(f"{path} is not an SB3 model: {_other_contents(names)}")
+        found = [name for name in wanted if folders[0] + name in names]
+        size = sum(archive.getinfo(folders[0] + name).file_size for name in found)
+        require_memory(size, f"Reading {path}", "Is it an SB3 model?")
+        return {name: archive.read(folders[0] + name) for name in found}
+
+
+def _other_contents(names: list[str]) -> str:
+    if any(name.endswith("/data.pkl") for name in names):
+        return (
+            "it was written by policy.save() or torch.save(), which do not store the policy's "
+            "class. Use model.save(), or load it yourself and pass the policy object."
+        )
+    if "parameters" in names:
+        return "it is from Stable-Baselines 2, which used TensorFlow."
+    if inner := [name for name in names if name.endswith((".zip", "policy.pth"))]:
+        return f"it is an archive that holds {inner[0]}. Unpack it first."
+    return "it has no policy.pth."
+
+
+def _tensors(path: Path, content: bytes) -> Any:
+    import torch
+
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return torch.load(io.BytesIO(content), map_location="cpu", weights_only=True)
+    except pickle.UnpicklingError as error:  # Its text advises loading the file unsafely.
+        raise WislstdError(f"The weights in {path} are damaged, or hold code.") from error
+
+
+def _with_separate_layers(state: dict[str, Any], keywords: dict[str, Any]) -> dict[str, Any]:
+    """Give the actor and the critic each a copy of the layers that they shared until SB3 1.7."""
+    state = {key.replace("_orig_mod.", ""): value for key, value in state.items()}  # torch.compile
+    shared = {key: state.pop(key) for key in list(state) if ".shared_net." in key}
+    if not shared:
+        return state
+    sizes = [size for size in keywords["net_arch"] if isinstance(size, int)]
+    own = next((part for part in keywords["net_arch"] if isinstance(part, dict)), {})
+    keywords["net_arch"] = {head: sizes + own.get(head, []) for head in ("pi", "vf")}
+    layer = re.compile(r"(?<=_net\.)\d+")
+    state = {layer.sub(lambda n: str(int(n[0]) + 2 * len(sizes)), k): v for k, v in state.items()}
+    nets = ("policy_net", "value_net")
+    return state | {k.replace("shared_net", net): v for k, v in shared.items() for net in nets}
 
 
 def read_statistics(path: Path) -> Any:
@@ -55,6 +118,7 @@ def read_statistics(path: Path) -> Any:
 @contextmanager
 def _reading(path: Path, what: str) -> Iterator[None]:
     try:
+        require_content(path)
         yield
     except WislstdError:
         raise
@@ -151,17 +215,13 @@ class _NoOptimizer:
 
 
 def _build(
-    path: Path, policy_class: Any, spaces: tuple[Any, Any], keywords: dict[str, Any], weights: bytes
+    path: Path, policy_class: Any, spaces: tuple[Any, Any], keywords: dict[str, Any], state: Any
 ) -> Any:
     import torch
 
     # Initial weights come from the global generator; SB3 warns about old spellings of net_arch.
     with torch.random.fork_rng(devices=[]), warnings.catch_warnings(action="ignore"):
         policy = policy_class(*spaces, **keywords)
-        try:
-            state = torch.load(io.BytesIO(weights), map_location="cpu", weights_only=True)
-        except pickle.UnpicklingError as error:  # Its text advises loading the file unsafely.
-            raise WislstdError(f"The weights in {path} are damaged, or hold code.") from error
     if policy_class.__name__ == "ARSLinearPolicy":  # Renamed in sb3-contrib 1.7.
         state = {f"action_net.0.{key.rpartition('.')[2]}": value for key, value in state.items()}
     expected = {key: value.shape for key, value in policy.state_dict().items()}
