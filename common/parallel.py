@@ -1,25 +1,34 @@
 """Where independent jobs run: in this process, in local processes or on a Dask cluster."""
 
+import logging
 import pickle
 import sys
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack
+from concurrent.futures import CancelledError
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, TypeVar
 
 from .errors import WislstdError
 
-__all__ = ["Workers"]
+__all__ = ["ClusterError", "Workers"]
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 CONNECT_SECONDS = 10
+JOBS_AHEAD = 4
+"""For each of a cluster's threads."""
+
+
+class ClusterError(WislstdError):
+    """The scheduler cannot be reached. Nothing is wrong with the job."""
 
 
 @dataclass(frozen=True)
 class Workers:
-    """An ordered `map` through joblib."""
+    """An ordered `map` through joblib or Dask."""
 
     jobs: int = 1
     """Local processes: 1 stays in this process, and -1 uses every core."""
@@ -39,19 +48,43 @@ class Workers:
             yield from map(function, items)
             return
         import cloudpickle
+
+        # Jobs travel as bytes, which no library scatters to one worker and then loses with it.
+        code, arguments = cloudpickle.dumps(function), map(cloudpickle.dumps, items)
+        if self.scheduler is not None:
+            yield from self._on_cluster(code, arguments)
+            return
         from joblib import Parallel, delayed, parallel_config
 
-        with ExitStack() as stack:
-            backend: dict[str, Any] = {"backend": "loky", "inner_max_num_threads": 1}
-            if self.scheduler is not None:
-                backend = {"backend": "dask", "client": stack.enter_context(self._connect())}
-            with parallel_config(**backend):
-                jobs = -1 if self.scheduler else self.jobs
-                parallel = Parallel(jobs, return_as="generator", batch_size=1, max_nbytes=None)
-            # Jobs travel as bytes. joblib would otherwise scatter their arguments to one Dask
-            # worker, and lose them with it.
-            code = cloudpickle.dumps(function)
-            yield from parallel(delayed(_run)(code, cloudpickle.dumps(item)) for item in items)
+        with parallel_config(backend="loky", inner_max_num_threads=1):
+            parallel = Parallel(self.jobs, return_as="generator", batch_size=1, max_nbytes=None)
+        yield from parallel(delayed(_run)(code, argument) for argument in arguments)
+
+    def _on_cluster(self, code: bytes, arguments: Iterator[bytes]) -> Iterator[Any]:
+        """Through Dask's own client, since joblib's waits for ever on a scheduler that died."""
+        with self._connect() as client:
+            try:
+                futures = (client.submit(_run, code, one, pure=False) for one in arguments)
+                running = deque(
+                    islice(futures, JOBS_AHEAD * max(sum(client.nthreads().values()), 1))
+                )
+                while running:
+                    result = running.popleft().result()
+                    running.extend(islice(futures, 1))
+                    yield result
+            except Exception as error:
+                lost = (
+                    isinstance(error, CancelledError) or type(error).__name__ == "CommClosedError"
+                )
+                if client.status == "running" and not lost:
+                    raise
+                silenced = logging.root.manager.disable
+                logging.disable(logging.ERROR)  # Dask logs tracebacks as it gives up reconnecting.
+                try:
+                    client.close()
+                finally:
+                    logging.disable(silenced)
+                raise ClusterError(f"Lost the Dask scheduler at {self.scheduler}.") from error
 
     def _connect(self) -> Any:
         try:
@@ -61,7 +94,9 @@ class Workers:
         try:
             return Client(self.scheduler, timeout=CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
         except (OSError, ValueError) as error:
-            raise WislstdError(f"No Dask scheduler answers at {self.scheduler}: {error}") from error
+            raise ClusterError(
+                f"No Dask scheduler answers at {self.scheduler}: {error}."
+            ) from error
 
 
 def _run(code: bytes, argument: bytes) -> Any:

@@ -44,17 +44,33 @@ def main(arguments: Sequence[str] | None = None) -> None:
     command = importlib.import_module(f"wislstd.scripts.{name.replace('-', '_')}")
     logging.basicConfig(format="note: %(message)s")
     style = (tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone)
+    options = None
     try:
         rest = getattr(command, "expand", list)(rest)
-        command.run(tyro.cli(command.Options, args=rest, prog=f"wislstd {name}", config=style))
+        options = tyro.cli(command.Options, args=rest, prog=f"wislstd {name}", config=style)
+        command.run(options)
     except (WislstdError, OSError, MemoryError) as error:
         from wislstd.reporting import printable
 
-        sys.exit(f"wislstd: error: {printable(str(error) or 'Out of memory.')}")
+        sys.exit(f"wislstd: error: {printable(_explained(error, options))}")
     except KeyboardInterrupt:
         advice = " Pass --resume to continue." if hasattr(command.Options, "resume") else ""
         print(f"Stopped.{advice}", file=sys.stderr)
         sys.exit(INTERRUPTED)
+
+
+def _explained(error: Exception, options: object) -> str:
+    """The message, with the way to go on where the fault is not the job's."""
+    from wislstd.common.archive import NO_ROOM
+    from wislstd.common.parallel import ClusterError
+
+    again = "run the same command " + ("with --resume." if hasattr(options, "resume") else "again.")
+    if isinstance(error, ClusterError):
+        return f"{error} Start it, and {again}"
+    if isinstance(error, OSError) and error.errno in NO_ROOM:
+        path = error.filename or getattr(options, "out", None) or getattr(options, "run", "the run")
+        return f"Cannot write {path}: {error.strerror}. Make room, and {again}"
+    return str(error) or "Out of memory."
 
 
 if __name__ == "__main__":

@@ -54,7 +54,7 @@ class _Acting:
 @dataclass(frozen=True, kw_only=True)
 class _Logged:
     log: Annotated[tuple[str, ...], _shown("FILE ...")] = ()
-    """Learn from these logs (.npz, Parquet, CSV or Minari) instead of running the behavior."""
+    """Learn from these logs: a replay buffer, .npz, Parquet, CSV, JSON lines, HDF5 or Minari."""
     columns: Annotated[tuple[str, ...], _shown("OURS=THEIRS ...")] = ()
     """The log's names for our columns, such as reward=r behavior_log_prob=logp."""
     estimate_behavior: Flag = False
@@ -66,7 +66,7 @@ class LiveOptions(WorkerOptions, _Acting):
     """The environment, and how the policies act in it."""
 
     env_kwargs: Annotated[str, _shown("JSON")] = "{}"
-    """The environment's arguments, such as '{"is_slippery": false}'."""
+    """The environment's arguments, such as '{"is_slippery": false}'. They add to a Zoo's."""
     exploration_rate: OptionalFloat = None
     """The ε of a stochastic DQN target; by default, its last in training."""
     trust: Flag = False

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from ..common.archive import require_version, write_json
 from ..common.errors import WislstdError
 from ..common.folders import claim
+from ..common.parallel import ClusterError
 from ..common.paths import location
 from .options import require_trust
 
@@ -47,7 +48,8 @@ def resumed(options: Options) -> Options:
         raise WislstdError(f"Cannot resume from {path}: {error!r}") from error
     if not options.env:
         require_trust(merged.env, options.trust)
-    if changed := [name for name, digest in digests.items() if stamps.get(name) != digest]:
+    names = [name for name in digests if name in stamps or not Path(name).is_dir()]
+    if changed := [name for name in names if stamps.get(name) != digests[name]]:
         raise WislstdError(f"{changed[0]} has changed since {options.out} was begun.")
     return merged
 
@@ -84,16 +86,15 @@ def begun(options: Any, progress: str) -> Iterator[None]:
 def claimed(folder: Path, progress: str | None = None) -> Iterator[None]:
     """Claim a new folder. A refusal takes it back, unless the file `progress` exists by then.
 
-    A job without such a file cannot resume, so Ctrl-C takes its folder back too.
+    A job without such a file cannot resume, so Ctrl-C or a full disk takes its folder back too.
     """
     created = [path for path in (folder, *folder.parents) if not path.exists()]
     claim(folder)
     try:
         yield
-    except (WislstdError, KeyboardInterrupt) as error:
-        if progress is None or (
-            isinstance(error, WislstdError) and not (folder / progress).exists()
-        ):
+    except (WislstdError, OSError, KeyboardInterrupt) as error:
+        refused = isinstance(error, WislstdError) and not isinstance(error, ClusterError)
+        if progress is None or (refused and not (folder / progress).exists()):
             for entry in folder.iterdir():
                 shutil.rmtree(entry) if entry.is_dir() else entry.unlink()
             with suppress(OSError):  # Another job may have come to share a parent.
@@ -118,4 +119,8 @@ def _digests(recorded: dict[str, Any]) -> dict[str, str]:
         if isinstance(name, str) and Path(name).is_file():
             with open(name, "rb") as file:
                 digests[name] = hashlib.file_digest(file, "sha256").hexdigest()
+        elif isinstance(name, str) and name != recorded.get("behavior") and Path(name).is_dir():
+            files = sorted(path for path in Path(name).rglob("*") if path.is_file())
+            sizes = [(str(path), path.stat().st_size) for path in files]
+            digests[name] = hashlib.sha256(repr(sizes).encode()).hexdigest()
     return digests

@@ -13,8 +13,9 @@ from .encoder import FeatureEncoder
 from .ranges import env_ranges
 
 
-# Gymnasium's VectorObservationWrapper refuses same-step autoreset.
-class VectorFeatureObservation(VectorWrapper[Any, Any, Any, Any, Any]):
+# Gymnasium's VectorObservationWrapper refuses same-step autoreset. Its vector wrappers take type
+# arguments only from 1.4 on.
+class VectorFeatureObservation(VectorWrapper):  # type: ignore[type-arg]
     """`FeatureObservation` for a vector environment, with one batched call a step."""
 
     def __init__(

@@ -62,6 +62,9 @@ def with_actions(labels: IntArray, actions: Array) -> IntArray:
 
 def occurrences(values: Array, among: Array) -> IntArray:
     """How often each value is among the others."""
+    if (size := max(values.max(initial=0), among.max(initial=0))) < 100_000:  # Labels, not hashes.
+        counts: IntArray = np.bincount(among.astype(int), minlength=int(size) + 1)[values]
+        return counts
     ordered = np.sort(among)
     return ordered.searchsorted(values, "right") - ordered.searchsorted(values)
 

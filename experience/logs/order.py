@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from ...common.arrays import Array, BoolArray
+from ...common.arrays import Array, BoolArray, IntArray
 from ...common.errors import WislstdError
 from ..boundaries.dependence import Cells, information, keys, support, with_actions
-from ..tables import CUT, FILE, Table, ends
+from ..tables import CUT, FILE, Table, ends, take
 from ..transitions import count_steps
 
 __all__ = ["environments", "require_sequence", "require_single_steps", "time_axis"]
@@ -13,6 +13,8 @@ __all__ = ["environments", "require_sequence", "require_single_steps", "time_axi
 MOST_ENVIRONMENTS = 4096
 MOST_GUESSED = 64
 SAMPLE_ROWS = 20_000
+LONGEST_LIMIT = 2_000
+PLAIN_JUMP = 5
 
 
 def time_axis(name: str, ended: BoolArray, seen: Array | None, following: Array | None) -> int:
@@ -58,59 +60,57 @@ def environments(head: Table) -> int:
 
 def require_sequence(name: str, head: Table, *, flags_limits: bool) -> None:
     """Refuse rows without next observations if the next row is plainly not where they led."""
-    rows, last = head["observation"][:SAMPLE_ROWS], ends(head)[:SAMPLE_ROWS]
-    if last.all() or len(last) < 100:
+    head = take(head, slice(SAMPLE_ROWS))
+    if (last := ends(head)).all() or len(last) < 100:
         return
-    labels = (cells := Cells(rows))(rows)
-    causes = with_actions(labels, head["action"][:SAMPLE_ROWS]) if cells.tabular else labels
+    labels = (cells := Cells(head["observation"]))(head["observation"])
+    causes = with_actions(labels, head["action"]) if cells.tabular else labels
 
     def told(lag: int) -> float:
         rows = np.flatnonzero(~last[:-lag])
-        return float(information(causes[:, rows], labels[:, rows + lag]).mean())
+        some = slice(None, None, len(labels) // 5 + 1)
+        return float(information(causes[some, rows], labels[some, rows + lag]).mean())
 
-    # Environments that start together end in neighboring rows.
-    cut_off = head["truncated"] & ~head[CUT]
-    together = np.sum(cut_off[1:] & ends(head)[:-1]) > max(0.4 * cut_off.sum(), 1)
-    runs = np.diff(np.flatnonzero(np.diff(last, prepend=False)))[::2]
-    together = (together and last.mean() < 0.3) or (len(runs) > 4 and runs.min() == runs.max() > 1)
-    near, lags = told(1), range(2, min(MOST_GUESSED, len(last) // 20) + 1)
-    if together or max(map(told, lags)) > (1.2 if cells.tabular else 2) * near + 0.1:
+    # In one environment, no later state depends more on a state than the next one does.
+    farther = max(map(told, range(2, min(MOST_GUESSED, len(last) // 20) + 1)))
+    if _end_together(head) or farther > (1.2 if cells.tabular else 2) * told(1) + 0.1:
         raise WislstdError(
             f"{name} has no next_observation, and its rows seem to alternate among several "
             "environments. Add an env column, or shape the arrays (steps, environments)."
         )
 
-    inner = np.flatnonzero(~last[:-1])
-    score = np.zeros(len(last))
-    for half in (0, 1):
-        rows, known = inner[half::2], inner[1 - half :: 2]
+    inner, score = np.flatnonzero(~last[:-1]), np.zeros(len(last))
+    for rows, known in ((inner[::2], inner[1::2]), (inner[1::2], inner[::2])):
         score[rows] = support(causes[:, :-1], labels[:, 1:], rows, known).sum(axis=0)
+    inside = inner[1:][np.diff(inner) == 1]
 
-    def jump(total: Array, count: Array) -> BoolArray:
-        """Whether rows with this total score tell no more than a reset would."""
-        mean, usual = total / np.maximum(count, 1), score[inner]
-        noise = usual.std() / np.sqrt(np.maximum(count, 1))
-        found: BoolArray = (mean < 0.2 * usual.mean()) & (usual.mean() - mean > 6 * noise)
-        return found & (count >= 3)
+    def jump(rows: IntArray) -> float:
+        """If rows tell next to nothing, by how many standard errors less than those before."""
+        if len(rows) < 3 or (found := score[rows].mean()) > (usual := score[rows - 1].mean()) / 5:
+            return 0.0
+        return float((usual - found) * np.sqrt(len(rows) / 2) / (score[inner].std() + 1e-9))
 
-    before_end = inner[last[inner + 1]]
-    before_end = before_end[before_end + 2 < len(last)]
-    if len(before_end) >= 3 and jump(score[before_end].sum(), np.array(len(before_end))):
+    if jump(before_end := inside[last[inside + 1] & (inside + 2 < len(last))]) > PLAIN_JUMP:
         flagged = support(causes[:, :-1], labels[:, 1:], before_end + 1, inner).sum(axis=0)
         if flagged.mean() > max(score[before_end].mean(), 0):
-            raise WislstdError(
-                f"{name} seems to flag each episode's first row. Flag its last row instead."
-            )
+            raise WislstdError(f"{name} seems to flag each episode's first row. Flag its last.")
     if not flags_limits:
-        length = count_steps(np.append(True, last[:-1]), np.zeros(len(last), int))[inner] + 1
-        totals, counts = np.bincount(length, score[inner]), np.bincount(length)
-        limits = range(2, len(counts))
-        sums = np.array([(totals[n::n].sum(), counts[n::n].sum()) for n in limits]).reshape(-1, 2)
-        if (found := jump(*sums.T)).any():
+        length = count_steps(np.append(True, last[:-1]), np.ones(len(last), int))[inside]
+        limits = range(2, min(length.max(initial=0), LONGEST_LIMIT) + 1)
+        jumps = [jump(inside[length % limit == 0]) for limit in limits]
+        if max(jumps, default=0) > PLAIN_JUMP:
             raise WislstdError(
                 f"{name} has no truncated column, yet its observations jump every "
-                f"{limits[found.argmax()]} steps, as at a time limit. Add that column."
+                f"{limits[np.argmax(jumps)]} steps, as at a time limit. Add that column."
             )
+
+
+def _end_together(head: Table) -> bool:
+    """Environments that start together end in neighboring rows."""
+    last, cut_off = ends(head), head["truncated"] & ~head[CUT]
+    runs = np.diff(np.flatnonzero(np.diff(last, prepend=False)))[::2]
+    at_limit = np.sum(cut_off[1:] & last[:-1]) > max(0.4 * cut_off.sum(), 1) and last.mean() < 0.3
+    return bool(at_limit or (len(runs) > 4 and runs.min() == runs.max() > 1))
 
 
 def require_single_steps(name: str, head: Table) -> None:
