@@ -74,6 +74,7 @@ class Transitions:
         tables = [batch.columns() for batch in batches]
         names = dict.fromkeys(name for table in tables for name in table)
         if any(table.keys() != names.keys() for table in tables):
+            names |= {"step": None} if "start" in names else {}
             tables = [batch.columns() for batch in with_boundaries(batches)]
         columns: dict[str, Any] = {
             name: np.concatenate([table[name] for table in tables])

@@ -8,6 +8,7 @@ from gymnasium import spaces
 
 from ..common.arrays import Array, BoolArray
 from ..common.errors import WislstdError
+from ..common.seeds import generator
 from ..common.spaces import Space, bounds, categories, from_rows, width
 from .actions import Blocks
 from .distributions import Categorical, Distribution, PointMass
@@ -40,7 +41,7 @@ class Rule:
     def __call__(self, rows: Array) -> Array:
         """Its results, shape (n, numbers). Now and then it runs twice, to see if it samples."""
         if self.batched is None:
-            self._try(rows[np.linspace(0, len(rows) - 1, TRIAL_ROWS).astype(int)])
+            self._try(rows[np.arange(TRIAL_ROWS) * max(len(rows) // TRIAL_ROWS, 1) % len(rows)])
         results = self._results(rows, bool(self.batched))
         if self._calls % CHECK_EVERY == 0:
             self._require_repeats(results, rows, bool(self.batched))
@@ -68,8 +69,8 @@ class Rule:
 
     def _keeps_rows_apart(self, results: Array, rows: Array) -> bool:
         try:
-            order = np.r_[len(rows) - 1 : 0 : -3, 0, 0, 0]
-            return _alike(self._results(rows[order], True), results[order], share=0.9)
+            order = generator(0, "rule").integers(len(rows), size=len(rows) // 2)
+            return _alike(self._results(rows[order], True), results[order], share=0.97)
         except Exception:
             return False
 

@@ -94,10 +94,7 @@ class Resets:
             matched[:] = False
         if matched.any() or (before and waiting.all()):
             suspects = rows if np.mean(matched | waiting) > 0.5 else rows[matched]
-            found[suspects] = before or self._terminal_states_go_on() or self._oddity(suspects) > 0
-            if self._cells.tabular and left.shape[1] > 1:  # A clock makes whole states unknown.
-                by_column = Cells(table["observation"][:KNOWN_ROWS], by_column=True)
-                found[suspects] |= self._oddity(suspects, by_column) > 0
+            found[suspects] = before or self._terminal_states_go_on() or self._jump(suspects)
         elif (left == entered).all():
             earlier = (table["observation"][rows - 1] == left).all(axis=1)
             found[rows] = len(rows) * np.log((earlier.sum() + 1) / (len(rows) + 1)) < -PLAIN
@@ -124,6 +121,17 @@ class Resets:
             return False
         seen = keys(self._table["observation"])
         return bool(np.mean(occurrences(seen[rows], seen) > 1) > 0.1)
+
+    def _jump(self, rows: IntArray) -> bool:
+        """Whether these rows are plainly no steps."""
+        left, entered = self._table["observation"], self._table["next_observation"]
+        if self._oddity(rows) > 0:
+            return True
+        if self._cells.tabular:  # With a clock among the columns, last states are never seen whole.
+            return left.shape[1] > 1 and self._oddity(rows, Cells(left, by_column=True)) > 0
+        moves, usual = (np.abs(entered[r] - left[r]) for r in (rows, self._inside[:MOST_ROWS]))
+        leaps = (moves > usual.max(axis=0, initial=0)).mean(axis=1) > 0.5
+        return len(usual) >= 40 and bool(leaps.mean() >= 0.5)
 
     def _terminal_states_go_on(self) -> bool:
         rows = self._followers[self._table["terminated"][self._followers - 1]]

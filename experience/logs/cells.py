@@ -18,7 +18,7 @@ Categories: TypeAlias = MutableMapping[str, list[str]]
 """For a column of text, such as `observation_0`, its labels in the order of their numbers."""
 
 TYPE_NAMES = re.compile(r",\s*(dtype|device)=[\w.':]+|\b(np\.\w+|array|tensor)(?=\()")
-BRACKETS = str.maketrans("[](),−", "     -")
+BRACKETS = str.maketrans("[](),'−", "      -")
 NUMBER_LIKE = re.compile(r"[^\w<>\[({]*\d[\d.,' ]*([eE][-+]?\d+)?[^\w+]*|[^\[({]*\d[.,]\d.*")
 WORDS = {"true": 1, "false": 0}
 
@@ -32,8 +32,8 @@ class CellError(Exception):
 
 
 def is_number_like(text: str) -> bool:
-    """Whether text is a number in some spelling, with a unit perhaps, and so is no category."""
-    return text.lower() in WORDS or NUMBER_LIKE.fullmatch(text) is not None
+    """Whether text is a number in some spelling, or NumPy's for some left out: no category."""
+    return text.lower() in (*WORDS, "...") or NUMBER_LIKE.fullmatch(text) is not None
 
 
 def printed_from_float32(values: Array) -> bool:

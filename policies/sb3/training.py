@@ -40,8 +40,8 @@ class Training:
     def of(cls, name: str, data: Any, space: Space, moments: Mapping[Any, Any]) -> "Training":
         """From a model's attributes, and the state of its actor's optimizer."""
         seen, original = (
-            None if (last := getattr(data, key, None)) is None else to_rows(space, last)
-            for key in ("_last_obs", "_last_original_obs")
+            to_rows(space, last) if isinstance(last, np.ndarray | dict) else None
+            for last in (getattr(data, key, None) for key in ("_last_obs", "_last_original_obs"))
         )
         recorded: Any = getattr(data, "ep_info_buffer", None)
         episodes = [

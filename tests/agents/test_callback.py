@@ -5,6 +5,7 @@ import gymnasium as gym
 import pytest
 import torch
 from stable_baselines3 import DQN, PPO, SAC
+from stable_baselines3.common.callbacks import EvalCallback
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.logger import configure
 from stable_baselines3.common.vec_env import VecNormalize
@@ -74,6 +75,13 @@ def test_a_policy_without_a_value_does_not_stop_training(caplog):
     model.learn(64, callback=EvaluationCallback("Pendulum-v1", eval_freq=50, steps=400))
     assert model.num_timesteps == 64
     assert "No estimate at step 50" in caplog.text
+
+
+def test_as_another_callbacks_child_it_keeps_its_environments_arguments():
+    ours = EvaluationCallback(LAKE, eval_freq=1, steps=500, env_kwargs={"is_slippery": False})
+    parent = EvalCallback(make_vec_env(LAKE), ours, n_eval_episodes=1, eval_freq=64, verbose=0)
+    lake_model().learn(64, callback=parent)
+    assert ours.results[64].settings["env_kwargs"]["is_slippery"] is False
 
 
 def test_wrong_arguments_are_refused_before_training():

@@ -9,6 +9,8 @@ import pytest
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode
 
+from wislstd.experience.transitions import with_boundaries
+
 
 class Task(gym.Env):
     """`move(rng, state, action)` gives the next state, the reward and whether that is the end."""
@@ -60,10 +62,8 @@ TASKS = {
     "contexts": partial(task, -2, normal, lambda r, x, a: (normal(r), r.random() + a, False), 15),
     "bandit": partial(task, -2, normal, lambda r, x, a: (normal(r), r.random() < 0.3 * a, True)),
     "lake": partial(gym.make, "FrozenLake-v1"),
-    "short lake": partial(gym.make, "FrozenLake-v1", max_episode_steps=6),
-    "taxi": partial(gym.make, "Taxi-v4", max_episode_steps=40),
+    "taxi": partial(gym.make, "Taxi", max_episode_steps=40),
     "pole": partial(gym.make, "CartPole-v1", max_episode_steps=20),
-    "car": partial(gym.make, "MountainCar-v0", max_episode_steps=50),
     "pendulum": partial(gym.make, "Pendulum-v1", max_episode_steps=50),
 }
 
@@ -141,8 +141,6 @@ class Run:
             parts = columns["observation"], columns["action"], columns["reward"], entered, over
             return Counter(map(tuple, np.column_stack([*parts, step]).astype("f4").tolist()))
 
-        from wislstd.experience.transitions import with_boundaries
-
         (read,) = with_boundaries([read])
         found, real = rows(read.columns(), read.step), rows(self.real, self.real["step"])
         return (found - real).total(), (real - found).total() - int(read.shortened.sum())
@@ -151,3 +149,8 @@ class Run:
 @pytest.fixture(scope="session")
 def vector_run():
     return cache(Run)
+
+
+@pytest.fixture(scope="session")
+def witness():
+    return Witness

@@ -18,10 +18,13 @@ SPACE = spaces.Dict({"cell": spaces.Discrete(9), "speed": spaces.Box(-9, 9, (1,)
 def create(tmp_path, monkeypatch):
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
 
-    def create(infos, data_format="hdf5"):
+    def create(infos, data_format="hdf5", seen=3):
         episodes = [
             EpisodeBuffer(
-                observations={"cell": np.arange(3), "speed": np.float32([[0], [0.5], [1]])},
+                observations={
+                    "cell": np.arange(seen),
+                    "speed": np.float32([[0], [0.5], [1]])[:seen],
+                },
                 actions=np.array([1, 0]),
                 rewards=[0.0, 1.0],
                 terminations=[False, ends],
@@ -72,6 +75,17 @@ def test_missing_or_misshapen_probabilities_are_refused(create):
         read_log(folder)
     with pytest.raises(WislstdError, match="5 rows for 2 steps"):
         list(read_log(folder, columns={"behavior_prob": "mu"}))
+
+
+def test_keys_are_put_in_the_targets_order(create):
+    space = spaces.Dict([("speed", SPACE["speed"]), ("cell", SPACE["cell"])])
+    (log,) = read_log(create({}), observation_space=space, behavior_optional=True)
+    assert log.next_observation.tolist() == [[0.5, 1], [1, 2]] * 2
+
+
+def test_an_episode_without_its_last_observation_is_refused_by_its_number(create):
+    with pytest.raises(WislstdError, match="episode 0 has 2 observations for 2 steps"):
+        list(read_log(create({}, seen=2), behavior_optional=True))
 
 
 def test_a_dataset_without_spaces_is_refused_rather_than_built(create):

@@ -1,5 +1,8 @@
+import logging
 import os
 import socket
+import subprocess
+import sys
 import time
 
 import gymnasium as gym
@@ -50,6 +53,28 @@ def test_a_scheduler_that_does_not_answer_is_named(monkeypatch):
         address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"
         with pytest.raises(WislstdError, match=address):
             list(Workers(scheduler=address).map(abs, [1]))
+
+
+def test_a_scheduler_that_dies_is_named_without_a_traceback(caplog):
+    pytest.importorskip("distributed")
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
+    line = [sys.executable, "-m", "distributed.cli.dask_scheduler", "--host", "127.0.0.1"]
+    line += ["--port", str(port), "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    scheduler = subprocess.Popen(line)
+
+    def jobs():
+        yield 1
+        scheduler.kill()
+
+    try:
+        with pytest.raises(WislstdError, match=f"Lost the Dask scheduler at 127.0.0.1:{port}"):
+            list(Workers(scheduler=f"127.0.0.1:{port}").map(abs, jobs()))
+    finally:
+        scheduler.kill()
+        scheduler.wait()
+    assert not [record for record in caplog.records if record.levelno >= logging.WARNING]
 
 
 def test_dask_gives_the_serial_rounds_even_if_a_worker_is_killed(cluster, monkeypatch):

@@ -65,7 +65,7 @@ def test_a_bad_row_is_refused_and_changes_nothing(recorder, change, cause):
 
 
 class Spy(gym.Wrapper):
-    """Notes the steps that really happen, and whether each begins an episode."""
+    """Notes the steps that really happen, and each one's place in its episode."""
 
     def __init__(self, env, steps):
         super().__init__(env)
@@ -73,14 +73,14 @@ class Spy(gym.Wrapper):
 
     def reset(self, **kwargs):
         self.seen, info = super().reset(**kwargs)
-        self.fresh = True
+        self.count = 0
         return self.seen, info
 
     def step(self, action):
         observation, reward, terminated, *_ = result = super().step(action)
-        row = [self.seen, action, reward, observation, terminated, self.fresh]
+        row = [self.seen, action, reward, observation, terminated, self.count == 0, self.count]
         self.steps.append(np.hstack(row).tolist())
-        self.seen, self.fresh = observation, False
+        self.seen, self.count = observation, self.count + 1
         return result
 
 
@@ -107,12 +107,45 @@ def test_every_autoreset_mode_gives_the_steps_that_happened(env_id, mode, reset_
             observation, _ = envs.reset(options={"reset_mask": ended})
         if step % 25 == 0:
             batches.append(recorder.take())
+        elif step % 10 == 0:
+            batches += filter(None, [recorder.take_finished()])
     data = Transitions.join(batches)
-    columns = ["observation", "action", "reward", "next_observation", "terminated", "start"]
+    columns = ["observation", "action", "reward", "next_observation", "terminated", "start", "step"]
     recorded = np.column_stack([getattr(data, name) for name in columns])
     assert sorted(recorded.tolist()) == sorted(happened)
     inside = ~data.last[:-1]
     np.testing.assert_array_equal(data.next_observation[:-1][inside], data.observation[1:][inside])
+
+
+@pytest.mark.parametrize("scale", [lambda r: r - 2, lambda r: 0 * r])
+def test_a_vector_reward_wrapper_adds_no_rows(scale):
+    happened = []
+    envs = gym.vector.SyncVectorEnv([lambda: Spy(gym.make("CartPole-v1"), happened)] * 4)
+    envs = gym.wrappers.vector.TransformReward(envs, scale)
+    recorder, (observation, _) = VectorRecorder(envs), envs.reset(seed=0)
+    for _ in range(100):
+        following, reward, *flags, _ = envs.step(action := np.ones(4, int))
+        recorder.add(observation, action, reward, following, *flags, [1] * 4)
+        observation = following
+    assert len(recorder) == len(happened) < 400
+    assert set(recorder.take().reward) == {scale(1)}
+
+
+def test_only_finished_episodes_are_taken_unless_an_open_one_is_long(recorder):
+    def walk(steps, ends=False):
+        for step in range(steps):
+            recorder.add(1, 0, 1.0, 1, ends and step == steps - 1, False, 0.5)
+
+    assert recorder.take_finished() is None
+    walk(3, ends=True), walk(2)
+    assert (recorder.take_finished().step.tolist(), len(recorder)) == ([0, 1, 2], 2)
+    walk(1997)
+    assert recorder.take_finished() is None
+    walk(1)
+    assert np.flatnonzero(recorder.take_finished().truncated).tolist() == [1999]
+    walk(2)
+    rest = recorder.take()
+    assert (rest.step.tolist(), rest.start.tolist()) == ([2000, 2001], [False, False])
 
 
 def test_same_step_autoreset_needs_the_info():

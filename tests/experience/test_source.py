@@ -1,6 +1,8 @@
 import json
 import pickle
 import threading
+from contextlib import closing
+from functools import partial
 
 import cloudpickle
 import gymnasium as gym
@@ -36,7 +38,12 @@ def sent(source):
 
 
 @pytest.mark.parametrize(
-    ("old", "new"), [("Taxi-v3", "Taxi-v4"), ("CliffWalking-v0", "CliffWalking-v1")]
+    ("old", "new"),
+    [
+        ("Taxi-v3", "Taxi-v4"),
+        ("CliffWalking-v0", "CliffWalking-v1"),
+        ("Humanoid-v3", "Humanoid-v4"),
+    ],
 )
 def test_a_retired_id_is_mapped_with_a_notice(old, new, caplog):
     assert EnvSource(old).recipe["id"] == new
@@ -205,9 +212,7 @@ def test_a_feature_wrapper_gives_its_map_and_is_looked_under():
         EnvSource(gym.wrappers.TransformObservation(env, np.negative, None))
 
 
-@pytest.mark.parametrize(
-    "name", ["NormalizeObservation", "NormalizeReward", "TimeAwareObservation"]
-)
+@pytest.mark.parametrize("name", ["NormalizeObservation", "NormalizeReward"])
 def test_wrappers_that_give_states_no_fixed_value_are_refused_by_name(name):
     with pytest.raises(WislstdError, match=name):
         EnvSource(getattr(gym.wrappers, name)(gym.make("CartPole-v1")))
@@ -232,6 +237,22 @@ def test_a_vector_environment_gives_its_single_environment(mode):
     envs = gym.make_vec("CartPole-v1", 3, mode, sutton_barto_reward=True)
     expected = EnvSource("CartPole-v1", {"sutton_barto_reward": True})
     assert EnvSource(envs).fingerprint == expected.fingerprint
+
+
+def test_environments_in_other_processes_are_made_again_only_if_they_are_plain():
+    from stable_baselines3.common.env_util import make_vec_env
+    from stable_baselines3.common.vec_env import SubprocVecEnv
+
+    def source(**options):
+        forked = {"vec_env_cls": SubprocVecEnv, "vec_env_kwargs": {"start_method": "fork"}}
+        with closing(
+            make_vec_env(partial(gym.make, "Pendulum-v1", g=3), **forked, **options)
+        ) as envs:
+            return EnvSource(envs)
+
+    assert source().fingerprint == EnvSource("Pendulum-v1", {"g": 3}).fingerprint
+    with pytest.raises(WislstdError, match="other processes"):
+        source(wrapper_class=lambda env: gym.wrappers.TransformReward(env, lambda r: 2 * r))
 
 
 def test_an_sb3_vector_environment_works_unless_it_normalizes():

@@ -4,6 +4,7 @@ import base64
 import io
 import pickle
 import shutil
+import zipfile
 from pathlib import Path
 
 import gymnasium
@@ -15,7 +16,9 @@ import torch
 from gymnasium import spaces
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
+from wislstd.agents.problem import open_env
 from wislstd.common.errors import WislstdError
+from wislstd.experience import collect
 from wislstd.policies import describe, fingerprint, load_policy, target_probability, training_env_id
 
 
@@ -117,7 +120,7 @@ def test_statistics_that_only_scale_rewards_change_nothing(saved, noise_env, tmp
         ("normalize: true", "VecNormalize"),
         ("normalize: \"{'norm_obs': True}\"", "VecNormalize"),
         ("frame_stack: 4", "frame_stack"),
-        ("env_wrapper: [a.TimeFeatureWrapper]", "TimeFeatureWrapper"),
+        ("env_wrapper: [a.TimeFeatureWrapper, a.FrameSkip]", "FrameSkip"),
         ("[", "settings file"),
     ],
 )
@@ -172,6 +175,43 @@ def test_missing_and_mismatched_files_are_named(saved, noise_env, tmp_path):
     assert "does not hold VecNormalize" in refusal(saved, vecnormalize=tmp_path / "s.pkl")
 
 
+def test_a_model_may_be_unpacked_packed_again_or_compiled(saved, tmp_path):
+    expected = fingerprint(load_policy(saved))
+    with zipfile.ZipFile(saved) as archive:
+        archive.extractall(folder := tmp_path / "unpacked")
+    again = shutil.make_archive(tmp_path / "again", "zip", tmp_path, "unpacked")
+    model = stable_baselines3.A2C.load(saved)
+    model.policy = torch.compile(model.policy)
+    for source in (folder, again, model, model.policy):
+        assert fingerprint(load_policy(source)) == expected
+
+
+def test_layers_that_sb3_1_7_shared_still_act(saved, rewrite, draw_rows, rng):
+    sizes = {"shared_net.0": (3, 5), "policy_net.0": (5, 4), "value_net.0": (5, 6)}
+    sizes = {f"mlp_extractor.{name}": size for name, size in sizes.items()}
+    layers = {name: torch.nn.Linear(*size) for name, size in sizes.items()}
+    layers |= {"action_net": torch.nn.Linear(4, 2), "value_net": torch.nn.Linear(6, 1)}
+    state = {f"{n}.{k}": v for n, layer in layers.items() for k, v in layer.state_dict().items()}
+    members = {"policy.pth": torch_bytes(state | {"log_std": torch.zeros(2)})}
+    rewrite(saved, members, {"policy_kwargs": {"net_arch": [5, {"pi": [4], "vf": [6]}]}})
+    policy, (shared, own, _, head, _) = load_policy(saved, stochastic=True), layers.values()
+    rows = draw_rows(policy.observation_space)
+    expected = head(own(shared(torch.as_tensor(rows)).tanh()).tanh()).detach().numpy()
+    assert policy.distribution(rows).mean == pytest.approx(expected, abs=1e-5)
+
+
+def test_what_is_not_a_model_is_refused_with_its_cause(saved, make_model, noise_env, tmp_path):
+    make_model("A2C").policy.save(tmp_path / "policy.pt")
+    assert "policy.save()" in refusal(tmp_path / "policy.pt")
+    outer = shutil.make_archive(tmp_path / "outer", "zip", tmp_path, saved.name)
+    assert "holds model.zip" in refusal(outer)
+    VecNormalize(DummyVecEnv([noise_env])).save(statistics := tmp_path / "s.pkl")
+    model = make_model("A2C", observations=spaces.Dict(a=spaces.Box(-3, 3, (3,))))
+    assert "for another model" in refusal(model, vecnormalize=statistics)
+    saved.write_text("version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 9\n")
+    assert "Git LFS pointer" in refusal(saved)
+
+
 def test_every_weight_must_be_in_its_place(make_model, saved, rewrite):
     weights = make_model("A2C").policy.state_dict()
     missing = {key: value for key, value in weights.items() if key != "action_net.bias"}
@@ -191,7 +231,7 @@ def test_zoo_agents_act_as_sb3_predicts(shared, draw_rows, rng):
     assert folders
     for folder in folders:
         name, env_id = folder.parent.name.upper(), training_env_id(folder)
-        env = gymnasium.make(env_id.replace("Lander-v2", "Lander-v3"))
+        env = open_env(env_id, None, folder)
         both = {"observation_space": env.observation_space, "action_space": env.action_space}
         policy = load_policy(folder, **both)
         algorithm = getattr(stable_baselines3, name, None) or getattr(sb3_contrib, name)
@@ -199,6 +239,8 @@ def test_zoo_agents_act_as_sb3_predicts(shared, draw_rows, rng):
         unused |= {"exploration_schedule": 0, "train_freq": 1}
         model = algorithm.load(folder / f"{env_id}.zip", custom_objects=both | unused)
         rows = inputs = draw_rows(env.observation_space, 200)
+        if "mujoco" in str(gymnasium.spec(env.name).entry_point):  # Its space has no bounds to use.
+            rows = inputs = collect(env, policy, [policy], 200, 0, 0)[0].observation
         if (file := folder / env_id / "vecnormalize.pkl").exists():
             inputs = WithoutGym(io.BytesIO(file.read_bytes())).load().normalize_obs(rows)
         expected = model.predict(inputs, deterministic=True)[0]

@@ -104,7 +104,7 @@ def stopped(command, live, tmp_path, monkeypatch):
     """A run that found the disk full at its second checkpoint."""
     with monkeypatch.context() as patch:
         fail(patch, os, "fsync", 3, OSError(errno.ENOSPC, os.strerror(errno.ENOSPC)))
-        with pytest.raises(SystemExit, match="No space left"):
+        with pytest.raises(SystemExit, match=r"agent.npz: No space left.* --resume"):
             command("train", *live, 50_000, "--no-truth", out=tmp_path / "run")
     return tmp_path / "run"
 
