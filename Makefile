@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 CODE := __init__.py $(patsubst %/__init__.py,%,$(wildcard */__init__.py))
 
-.PHONY: demo test lint wheel-test
+.PHONY: demo test lint wheel-test lowest-test
 
 demo: .venv/.installed
 	$(BIN)/wislstd demo
@@ -20,6 +20,9 @@ lint: .venv/.installed-dev
 
 wheel-test: .venv/.installed-dev
 	bash .ci/try-wheel
+
+lowest-test: .venv/.installed-dev
+	bash .ci/try-lowest
 
 # torch goes first, so that nothing else pulls in another build of it.
 .venv/.installed: pyproject.toml constraints.txt

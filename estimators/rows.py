@@ -121,7 +121,7 @@ def _split(phi: Any, n_features: int, single: bool) -> tuple[IntArray, FloatArra
 
 
 def _matrix(values: Any, dtype: type, single: bool) -> Array:
-    array: Array = np.array(values, dtype, order="C", copy=single or None)
+    array: Array = (np.array if single else np.asarray)(values, dtype, order="C")
     if array.ndim != 2 - single:
         expected = "(features,)" if single else "(rows, features)"
         raise ValueError(f"expected features of shape {expected}, got {array.shape}")

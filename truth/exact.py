@@ -122,5 +122,7 @@ def _plausible(counts: Any, tries: Any, chances: Any) -> bool:
 
 def _leads_to(moves: Any, goals: BoolArray) -> BoolArray:
     """The states from which some path reaches one of the goals."""
-    distances = dijkstra(moves.T, indices=np.flatnonzero(goals), min_only=True)
+    distances = dijkstra(
+        sparse.csr_matrix(moves.T.tolil()), indices=np.flatnonzero(goals), min_only=True
+    )
     return np.isfinite(distances)

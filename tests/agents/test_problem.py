@@ -135,6 +135,11 @@ def test_seeds_suit_numpys_legacy_generators(legacy):
     assert agent.evaluate(n_starts=2, n_probes=2).truth["start_value"] == pytest.approx(2, abs=1e-3)
 
 
+def test_exact_truth_needs_no_discount():
+    problem = Problem.load("wislstd/RandomWalk-v0", lambda states: np.full((len(states), 2), 0.5))
+    assert problem.truth(1.0, 0, None).start_value == pytest.approx(0.5)
+
+
 def test_a_repair_is_said_once_and_kept(caplog, tmp_path):
     log = {"observation": [0, 0], "action": [0, 1], "reward": [0, 1], "target_prob": [0, 1]}
     log["behavior_prob"] = [0.5, 0.5]
