@@ -16,7 +16,7 @@ from ..fitting.target import Target
 from .learner import Learner
 from .migration import from_version_1
 from .monitor import FINAL, TRUTH, CurvePoint
-from .problem import Problem
+from .problem import saved_origin
 
 AGENT_FILE = "agent.npz"
 RESULT_FILE = "result.json"
@@ -58,17 +58,11 @@ class Saved:
             raise WislstdError(f"{source} holds no saved agent ({AGENT_FILE}).")
         content = read_archive(path, "agent", FORMAT_VERSION)
         try:
-            origin = {name: content["origin"][name] for name in Problem.load().origin}
+            origin = saved_origin(content["origin"])
             curves = [CurvePoint(*point) for point in content["curves"]]
-            learner = _learner(
-                from_version_1(content) if "tally" in content["learner"] else content
-            )
-            if not {point.run for point in curves} <= {
-                MAIN,
-                FINAL,
-                TRUTH,
-                *learner.settings.estimator,
-            }:
+            old = "tally" in content["learner"]
+            learner = _learner(from_version_1(content) if old else content)
+            if {point.run for point in curves} - {MAIN, FINAL, TRUTH, *learner.settings.estimator}:
                 raise ValueError("a curve names no estimator")  # Runs become folders.
             return cls(path, learner, origin, int(content["rounds"]), curves)
         except WislstdError as error:

@@ -26,6 +26,22 @@ def parts(space: Space) -> list[Space]:
     raise WislstdError(f"{type(space).__name__} spaces are not supported.")
 
 
+def column_paths(space: Space) -> list[tuple[Any, ...]]:
+    """For each column, the keys that lead to its part, and then its index there."""
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        return [(key, *path) for key, part in _items(space) for path in column_paths(part)]
+    return [(index,) for index in range(width(space))]
+
+
+def column_order(given: Space, wanted: Space) -> IntArray | None:
+    """The columns that turn rows of one space into another's, if only their key order differs."""
+    paths, order = column_paths(given), column_paths(wanted)
+    if paths == order or set(paths) != set(order):
+        return None
+    position = {path: index for index, path in enumerate(paths)}
+    return np.array([position[path] for path in order])
+
+
 def width(space: Space) -> int:
     """The number of columns in a row."""
     return sum(math.prod(part.shape or ()) for part in parts(space))
@@ -61,12 +77,13 @@ def to_rows(space: Space, observations: Any) -> Array:
 def from_rows(space: Space, rows: Array) -> Any:
     """Turn rows into the batch that a Gymnasium vector environment would return."""
     if not isinstance(space, spaces.Dict | spaces.Tuple):
-        return rows.reshape(len(rows), *(space.shape or ())).astype(space.dtype, copy=False)
-    batch, start = {}, 0
+        batch = rows.reshape(len(rows), *(space.shape or ()))
+        return batch if rows.dtype == object else batch.astype(space.dtype, copy=False)
+    by_key, start = {}, 0
     for key, part in _items(space):
-        batch[key] = from_rows(part, rows[:, start : start + width(part)])
+        by_key[key] = from_rows(part, rows[:, start : start + width(part)])
         start += width(part)
-    return batch if isinstance(space, spaces.Dict) else tuple(batch.values())
+    return by_key if isinstance(space, spaces.Dict) else tuple(by_key.values())
 
 
 def space_to_json(space: Space) -> dict[str, Any]:
