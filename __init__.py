@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from .common.errors import SolveError, WislstdError
     from .common.parallel import Workers
     from .reporting.result import Result
+    from .studies.compare import compare
 
 __all__ = [
     "EvaluationCallback",
@@ -20,6 +21,7 @@ __all__ = [
     "SolveError",
     "WislstdError",
     "Workers",
+    "compare",
     "load",
 ]
 
@@ -30,6 +32,7 @@ _HOMES = {
     "SolveError": "common.errors",
     "WislstdError": "common.errors",
     "Workers": "common.parallel",
+    "compare": "studies.compare",
     "load": "agents.agent",
 }
 

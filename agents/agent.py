@@ -13,20 +13,22 @@ from ..common.errors import WislstdError
 from ..common.parallel import Workers
 from ..common.seeds import generator
 from ..common.settings import Settings
-from ..common.spaces import to_rows, width
+from ..common.spaces import batch_of_rows, width
 from ..experience import LogSource, Transitions, log_space
 from ..features import FeatureMap
 from ..features.base import checked_rows
+from ..fitting.sample import SAMPLE_ROWS, thinned
 from ..fitting.target import Target
 from ..reporting import Result
-from ..truth import Truth, is_slow
-from .batches import Batch, batches_after, live_batches, require_moderate, require_usable_features
-from .learner import Learner
+from ..truth import Truth
+from .batches import live_batches, log_batches, rated, require_moderate, require_usable_features
+from .learner import Batch, Learner
 from .loop import Loop
 from .monitor import Monitor
 from .problem import Problem, saved_arguments
-from .report import report
+from .report import assessments, report
 from .saving import AGENT_FILE, Saved, require_free
+from .scoring import Truths
 
 __all__ = ["PolicyEvaluationAgent", "load"]
 
@@ -45,8 +47,8 @@ class PolicyEvaluationAgent:
     Args:
         env: An id, instance or factory. A feature wrapper on it gives the features. Leave it
             out to learn from a log.
-        target: An SB3 model, its path, a `Policy`, or a function from a batch of observations
-            to action probabilities. Leave it out if the log has `target_prob`.
+        target: An SB3 model, its path, a `Policy`, or a function from observations to
+            actions or to their probabilities. Leave it out if the log has `target_prob`.
         features: As in `Settings`, or a feature map.
         tensorboard_log: A new folder for TensorBoard's events.
         truth: Whether that dashboard measures ground truth, where there is an environment.
@@ -82,17 +84,17 @@ class PolicyEvaluationAgent:
         )
         if self.learner.target.space is not None:
             require_usable_features(self.learner, width(self.learner.target.space))
+        if (source := problem.source) is not None:
+            self.learner.time_limit = source.time_limit
+            self.learner.cut_at = None if source.time_limit else source.episode_steps
         self.workers = workers or Workers()
-        self.truth: Truth | None = None
-        """Set by `evaluate`, or by a dashboard. It only ever scores the estimate."""
         self.warns = True
         """Whether an unreliable result is also logged as a warning, once."""
-        self._monitor = Monitor(tensorboard_log)
-        self._watched = tensorboard_log is not None
-        self._rough_truth: Truth | None = None
-        self._wants_truth = truth and self._watched and problem.source is not None
+        self._monitor, self._watched = Monitor(tensorboard_log), tensorboard_log is not None
+        self._truths = Truths({} if truth and self._watched and source else None)
         self._env, self._rounds, self._warned_at = env, 0, 0
         self._loop: Loop | None = None
+        self._observed = 0
         self._own_files: set[Path] = set()
 
     @property
@@ -131,24 +133,29 @@ class PolicyEvaluationAgent:
         Args:
             log: Anything that `read_log` takes: files, a Minari dataset, arrays or a data frame.
             columns: The log's names for our columns.
-            estimate_behavior: Estimate behavior probabilities that were never logged.
+            estimate_behavior: Disregard any logged behavior probabilities, and estimate them.
             skip: The number of leading rows that were learned already.
             progress: Is told the size of each batch.
         """
         self._begin()
-        if not skip:
-            self.learner.end_episode()
-        if (target := self.learner.target).space is None:
-            self.learner.target = replace(target, space=log_space(log))
-        batches = self.problem.read(log, columns, estimate_behavior)
-        prepared = self.problem.prepared(batches, estimate_behavior)
-        self._learn(batches_after(skip, prepared), progress)
+        learner, lead = self.learner, min(skip, self.learner.rows_in_order)
+        room = SAMPLE_ROWS - (learner.rows - skip + lead)
+        if not skip or (skip == lead and room > 0):
+            learner.end_episode()
+        if learner.target.space is None:
+            learner.target = replace(learner.target, space=log_space(log))
+        seed, done = self.settings.seed, lead
+        for batch in log_batches(self.problem, log, columns, estimate_behavior, room, seed, lead):
+            if (done := done + len(batch.transitions)) > skip:
+                self._learn(
+                    [batch._replace(transitions=batch.transitions[skip - done :])], progress
+                )
         return self._fitted()
 
-    def add(self, batch: Transitions) -> None:
+    def add(self, batch: Transitions | Batch) -> None:
         """Take transitions that have `target_prob`. They are fitted when values are asked for."""
         self._begin()
-        self._learn([(batch, None)])
+        self._learn([batch] if isinstance(batch, Batch) else rated(self.problem, [batch]))
 
     def act(self, observation: Any, action_mask: Any = None) -> Any:
         """The behavior's action for your own loop: a batch, if `env` is a vector environment."""
@@ -171,48 +178,58 @@ class PolicyEvaluationAgent:
         loop = self._own_loop()
         step = observation, action, reward, next_observation, terminated, truncated
         loop.observe(step, behavior_prob, action_mask, info)
-        if len(loop.recorder) >= LOOP_ROWS:
-            self._take_loop()
+        self._observed += 1 if np.ndim(reward) == 0 else len(reward)
+        if self._observed >= LOOP_ROWS:
+            self._take_loop(finished_only=True)
 
     def predict(self, observations: Any) -> FloatArray:
-        """The target's values at a batch of raw observations, shape (n,)."""
+        """The target's values at a batch of raw observations, shape (n,), or at one, shape (1,)."""
         self._take_loop()
-        if (space := self.learner.target.space) is not None:
-            rows = to_rows(space, observations)
-        else:
-            rows = np.asarray(observations)
-            rows = rows.reshape(len(rows), -1) if rows.ndim and rows.size else rows
+        rows = batch_of_rows(self.learner.target.space, observations, self.learner.sample.width)
         return self.learner.function()(checked_rows(rows, self.learner.sample.width))
 
     @property
     def weights(self) -> FloatArray:
         """θ of a run on one feature map: the values are `feature_map(rows) @ weights`."""
-        features, function = self.feature_map, self.learner.function()
+        features, function = self.feature_map, self.learner.running.function()
         return function.terms[features] + function.constant * features.unit
 
     @property
     def feature_map(self) -> FeatureMap:
         """The features of a run that has a feature wrapper, `features` or `ridge`."""
         self._take_loop()
-        if len(maps := list(self.learner.function().terms)) != 1:
+        running = self.learner.running
+        if not self.learner.plain or running.features is None or running.base.terms:
             raise WislstdError("The automatic fit has several feature maps. Set features for one.")
-        return maps[0]
+        return running.features
+
+    @property
+    def truth(self) -> Truth | None:
+        """Set by `evaluate`, or by a dashboard. It only ever scores the estimate."""
+        return self._truths.values
 
     def evaluate(self, **sizes: Any) -> Result:
         """Measure ground truth, and return the result scored against it. See `measure_truth`."""
-        self.truth = self._measure(**sizes)
+        self.problem.live()
+        self._truths = Truths(sizes)
         return self.result()
 
     def result(self) -> Result:
-        """The start value, its interval and verdict, and all that was chosen."""
+        """The start value and episode return, how far each can be trusted, and all choices."""
         self._begin()
-        if self.truth is None and self._wants_truth:
-            self.truth = self._measure()
-        self._monitor.show(self.learner, self.learner.start(self._watched), self.truth)
-        result = report(self.learner, self.problem.origin, self.truth)
-        self._monitor.conclude(self.learner, result, self.truth)
-        if result.reasons and self.warns and self._warned_at != self.learner.rows:
-            self._warned_at = self.learner.rows
+        learner, truths = self.learner, self._truths
+        self._monitor.show(learner, learner.start(self._watched), truths.for_curves)
+        if self.problem.target is not None:
+            learner.doubts = self.problem.doubts(thinned(learner.sample.observation, 20_000))
+        found = assessments(learner, bool(self.problem.origin["log"]))
+        estimate = learner.estimate()
+        truths.complete(
+            self.problem, self.settings, self.workers, estimate.values_cut_at, estimate.horizon
+        )
+        result = report(learner, found, self.problem.origin, truths)
+        self._monitor.conclude(learner, result, truths.values)
+        if result.reasons and self.warns and self._warned_at != learner.rows:
+            self._warned_at = learner.rows
             logger.warning("The estimate is unreliable. %s", " ".join(result.reasons))
         return result
 
@@ -234,6 +251,8 @@ class PolicyEvaluationAgent:
             options = saved_arguments(saved.origin, env, options)
         agent = cls(env, target, **options)
         agent.problem.follow(saved.origin)
+        saved.learner.time_limit = saved.learner.time_limit or agent.learner.time_limit
+        saved.learner.cut_at = saved.learner.cut_at or agent.learner.cut_at
         agent.learner, agent._rounds = saved.learner, saved.rounds
         agent.learner.target = replace(saved.learner.target, policy=agent.problem.target)
         agent._monitor.history = saved.curves
@@ -243,31 +262,27 @@ class PolicyEvaluationAgent:
     def _begin(self) -> None:
         """Measure any truth that the curves need, off the clock."""
         self._take_loop()
-        if self._wants_truth and not (self.truth or self._rough_truth):
-            if is_slow(*self.problem.live()[:2]):  # The whole truth would keep the curves waiting.
-                self._rough_truth = self._measure(rough=True)
-            else:
-                self.truth = self._measure()
+        if self._watched:
+            self._truths.begin(self.problem, self.settings, self.workers)
         self._monitor.start(self.learner.rows)
 
     def _learn(self, batches: Iterable[Batch], progress: Progress | None = None) -> None:
-        for batch, learned in batches:
-            require_moderate(batch)
-            if self.learner.target.space is None and not self.learner.rows:
-                require_usable_features(self.learner, batch.observation.shape[1])
-            snapshots = self.learner.add(batch, learned, self._watched)
-            self._monitor.show(self.learner, snapshots, self.truth or self._rough_truth)
+        learner = self.learner
+        for batch in batches:
+            require_moderate(batch.transitions)
+            if learner.target.policy is None and self.problem.target is not None:
+                learner.target = Target.of(self.problem.target)
+            if learner.target.space is None and not learner.rows:
+                require_usable_features(learner, batch.transitions.observation.shape[1])
+            self._monitor.show(learner, learner.add(batch, self._watched), self._truths.for_curves)
             if progress is not None:
-                progress(len(batch))
+                progress(len(batch.transitions))
 
     def _fitted(self) -> Self:
         """Fit now, for the warning and the dashboard. Else a solve waits until it is needed."""
         if self._watched or not self.learner.plain:
             self.result()
         return self
-
-    def _measure(self, **sizes: Any) -> Truth:
-        return self.problem.truth(self.settings.gamma, self.settings.seed, self.workers, **sizes)
 
     def _own_loop(self) -> Loop:
         if self._loop is None:
@@ -276,10 +291,11 @@ class PolicyEvaluationAgent:
             self._loop = Loop(self.problem, self._env, rng)
         return self._loop
 
-    def _take_loop(self) -> None:
-        if self._loop is not None and (batch := self._loop.take()):
+    def _take_loop(self, finished_only: bool = False) -> None:
+        self._observed = 0
+        if self._loop is not None and (batch := self._loop.take(finished_only)):
             self.learner.end_episode()
-            self._learn([(batch, None)])
+            self._learn(rated(self.problem, [batch]))
 
 
 def load(

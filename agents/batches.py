@@ -1,7 +1,9 @@
-"""Feeding a learner: live rounds, the rest of a log, and the checks that come first."""
+"""An agent's batches: live rounds, a log with its sample first, and the checks that come before."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from itertools import islice
+from typing import Any
 
 import numpy as np
 
@@ -9,15 +11,15 @@ from ..common.errors import WislstdError
 from ..common.parallel import Workers
 from ..common.spaces import bounds
 from ..estimators import WISLSTD
-from ..experience import Transitions, collect, map_rounds, round_sizes
+from ..experience import LogSource, Transitions, collect, map_rounds, round_sizes
+from ..experience.sampling import sample_first
+from ..experience.transitions import with_boundaries
 from ..fitting.feature_choice import FeatureChoice
+from ..fitting.ratios import with_ratios
 from ..fitting.running import Running
 from ..fitting.sample import SAMPLE_ROWS
-from .learner import Learner
+from .learner import Batch, Learner
 from .problem import Problem
-
-Batch = tuple[Transitions, Running | None]
-"""The arguments of `Learner.add`."""
 
 LARGEST = {"observation": 1e18, "reward": 1e100, "importance ratio": 1e100}
 """Beyond these, tile numbers and sums of squares overflow."""
@@ -30,31 +32,52 @@ def live_batches(
     source, target, behavior = problem.live()
     seed, workers = learner.settings.seed, source.usable(workers)
 
-    def rounds(
-        steps: int, first: int, learn: Callable[[Transitions], Running] | None
-    ) -> Iterator[Batch]:
+    def rounds(steps: int, first: int, learn: Callable[[Batch], Running] | None) -> Iterator[Batch]:
         def one_round(number: int, size: int) -> Batch:
-            (batch,) = collect(source, behavior, [target], size, seed, number)
-            return batch, learn(batch) if learn else None
+            (batch,) = rated(problem, collect(source, behavior, [target], size, seed, number))
+            return batch._replace(learned=learn and learn(batch))
 
         return map_rounds(one_round, steps, first, workers)
 
-    filling = sum(1 for _ in round_sizes(SAMPLE_ROWS - learner.rows, first_round))
+    filling = len([*round_sizes(SAMPLE_ROWS - learner.rows, first_round)])
     unsplit = (
-        steps
-        if workers == Workers()
-        else min(steps, sum(islice(round_sizes(steps, first_round), filling)))
+        sum(islice(round_sizes(steps, first_round), filling)) if workers != Workers() else steps
     )
     yield from rounds(unsplit, first_round, None)
     if steps > unsplit:
         yield from rounds(steps - unsplit, first_round + filling, learner.splitter())
 
 
-def batches_after(rows: int, batches: Iterable[Transitions]) -> Iterator[Batch]:
+def log_batches(
+    problem: Problem,
+    log: LogSource,
+    columns: Mapping[str, Any] | None,
+    estimate_behavior: bool,
+    room: int,
+    seed: int,
+    skip: int = 0,
+) -> Iterator[Batch]:
+    """A log's rows after the first `skip`. The first batch fills the `room` left in the sample."""
+
+    def read() -> Iterator[Transitions]:
+        return after(skip, with_boundaries(problem.read(log, columns, behavior_optional=True)))
+
+    batches = sample_first(read, room, seed) if room > 0 else read()
+    if estimate_behavior:
+        batches = (replace(one, behavior_prob=np.full(len(one), np.nan)) for one in batches)
+    return rated(problem, problem.prepared(batches))
+
+
+def rated(problem: Problem, batches: Iterable[Transitions]) -> Iterator[Batch]:
+    """Batches with usable ratios. A function becomes a policy only once its log is open."""
+    return (Batch(*pair) for pair in with_ratios(batches, lambda: problem.target))
+
+
+def after(rows: int, batches: Iterable[Transitions]) -> Iterator[Transitions]:
     """All but the first rows."""
     for batch in batches:
         if rows < len(batch):
-            yield batch[rows:], None
+            yield batch[rows:]
         rows = max(rows - len(batch), 0)
 
 
@@ -63,7 +86,7 @@ def require_moderate(batch: Transitions) -> None:
     with np.errstate(over="ignore"):
         columns = batch.observation, batch.reward, batch.rho
     for (name, limit), column in zip(LARGEST.items(), columns, strict=True):
-        if (size := float(np.abs(column).max())) > limit:
+        if (size := float(max(column.max(), -column.min()))) > limit:
             raise WislstdError(
                 f"One {name} has size {size:.3g}, over the limit of {limit:g}. Check the data, or "
                 "rescale it."

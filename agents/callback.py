@@ -89,6 +89,13 @@ class EvaluationCallback(BaseCallback):
             "high": result.interval[1],
             "reliable": float(not result.reasons),
         }
+        if (earned := result.episode_return) is not None:
+            ends = dict(
+                zip(("episode_return_low", "episode_return_high"), earned["interval"], strict=True)
+            )
+            points |= {"episode_return": earned["estimate"], **ends}
+            points["episode_return_reliable"] = float(not earned["reasons"])
+            points |= {"episode_return_truth": earned["truth"]["mean"]} if earned["truth"] else {}
         if result.truth is not None and result.value_error is not None:
             points |= {"truth": result.truth["start_value"], "value_error": result.value_error}
         # Through a logger of its own, so that the model's pending records stay as they are.

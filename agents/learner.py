@@ -2,15 +2,21 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from ..assessment.evidence import Evidence, examine
 from ..common.errors import WislstdError
 from ..common.settings import Settings
 from ..experience import Transitions
 from ..features import FeatureMap
-from ..fitting.estimate import Estimate
+from ..fitting.estimate import Estimate, Question
 from ..fitting.feature_choice import FeatureChoice, parse_features
+from ..fitting.horizon import find_limit
 from ..fitting.methods import fit
+from ..fitting.model_based import Models
 from ..fitting.running import (
     MAIN,
     PILOT_ROWS,
@@ -21,15 +27,27 @@ from ..fitting.running import (
     needs_values,
     require_known,
 )
-from ..fitting.sample import SAMPLE_ROWS, Sample
+from ..fitting.sample import SAMPLE_ROWS, Ratios, Sample
 from ..fitting.statistics import Statistics
 from ..fitting.target import Target
-from ..fitting.value_function import ValueFunction
+from ..fitting.value_function import Values
+from .records import decoded, encoded
 
 MAX_SENT_FEATURES = 2048
 """A larger A takes longer to send from a worker than to build at home."""
 DENSITY, SLOW_DENSITY = 32, 4
 """Curves have half as many points for each doubling of the rows."""
+
+Fitted = tuple[Estimate, list[Evidence]]
+
+
+class Batch(NamedTuple):
+    """Transitions that have usable ratios."""
+
+    transitions: Transitions
+    ratios: Ratios = Ratios.LOGGED
+    learned: Running | None = None
+    """What `Learner.splitter` made of them elsewhere."""
 
 
 class Snapshot(NamedTuple):
@@ -44,22 +62,30 @@ class Learner:
 
     Attributes:
         plain: Whether the result is the running WIS-LSTD, which the automatic fit only judges.
+        time_limit: The environment's, if it has one.
+        cut_at: The step at which the episodes of an environment with no limit were cut.
+        doubts: Signs that the target is not the policy that was trained.
         stored: The outcomes in a file from an earlier release. They stand until more rows come.
+        rows_in_order: The rows that such a file took from a log in the log's own order.
+        fitted: The automatic fit with the evidence on it, unless it is out of date.
     """
 
     def __init__(self, settings: Settings, target: Target, features: FeatureMap | None) -> None:
-        named = (
-            settings.features != "auto" and features is None and parse_features(settings.features)
-        )
+        named = settings.features != "auto" and not features and parse_features(settings.features)
         require_known(settings.estimator)
         self.settings, self.target, self.features = settings, target, features
         self.plain = bool(named or features or settings.ridge is not None)
-        self.statistics = Statistics()
+        self.time_limit: int | None = None
+        self.cut_at: int | None = None
+        self.doubts: list[str] = []
         self.stored: dict[str, Outcome] = {}
+        self.rows_in_order = 0
+        self.statistics = Statistics()
+        self.fitted: Fitted | None = None
+        self.models: Models | None = None
         self._parts: list[Sample] = []
         self._running: Running | None = None
-        self._estimate: Estimate | None = None
-        self._correction: Running | None = None
+        self._robust: Running | None = None
 
     @property
     def rows(self) -> int:
@@ -75,14 +101,11 @@ class Learner:
             self._parts = [Sample.join(self._parts)]
         return self._parts[0]
 
-    def add(
-        self, batch: Transitions, learned: Running | None = None, watched: bool = False
-    ) -> list[Snapshot]:
-        """Take the next rows, and if `watched`, return the curves' points among them.
-
-        `learned` is what `splitter` made of the same rows elsewhere.
-        """
-        rows = Sample.of(batch, self.settings.gamma, self.statistics.next_step)
+    def add(self, batch: Batch, watched: bool = False) -> list[Snapshot]:
+        """Take the next rows, and if `watched`, return the curves' points among them."""
+        rows = Sample.of(
+            batch.transitions, self.settings.gamma, self.statistics.next_step, batch.ratios
+        )
         if self.rows and (width := self._parts[0].width) != rows.width:
             raise WislstdError(
                 f"These observations have {rows.width} numbers, and the earlier ones had {width}."
@@ -90,24 +113,25 @@ class Learner:
         if self.rows < PILOT_ROWS:
             self._running = None
         room, self.stored = max(SAMPLE_ROWS - self.rows, 0), {}
-        for part in filter(len, (rows[:room], rows[room:])):
-            if self.rows < SAMPLE_ROWS:
-                self._parts.append(part.copy())
-                self._estimate = self._correction = None
-            elif not self.plain or any(map(needs_values, self.settings.estimator)):
-                self._corrected().add(part)
-            self.statistics.add(part)
+        if room:
+            self._parts.append(rows if len(rows) <= room else rows[:room].copy())
+            self.statistics.add(self._parts[-1])
+            self.fitted = self._robust = None
+        if len(later := rows[room:]):
+            self.estimate().add(later, self.settings.seed)
+            self._add_to_robust(later)
+            self.statistics.add(later)
         if self._running is not None:
-            return self._run(self._running, rows, learned, watched)
+            return self._run(self._running, rows, batch.learned, watched)
         if self.rows < PILOT_ROWS:
             return []
-        return self.start(watched) + self._run(self.running, rows[room:], None, watched)
+        return self.start(watched) + self._run(self.running, later, None, watched)
 
     def start(self, watched: bool) -> list[Snapshot]:
         """Start the running estimators on the rows at hand, however few, unless they run."""
         if self._running is not None:
             return []
-        choice = FeatureChoice(self.sample.states, self.target, self.settings.seed)
+        choice = FeatureChoice(self.sample.observation, self.target, self.settings.seed)
         features = self.features or (
             choice.named(self.settings.features) if self.plain else choice.quick(QUICK_FEATURES)
         )
@@ -128,79 +152,87 @@ class Learner:
             if self.rows <= SAMPLE_ROWS:
                 self._parts[-1], self._running = self._parts[-1].cut(-1), None
 
-    def splitter(self) -> Callable[[Transitions], Running] | None:
+    def splitter(self) -> Callable[[Batch], Running] | None:
         """A function with which workers can add up A and b for whole episodes, if they should."""
         running, gamma = self.running, self.settings.gamma
-        if len(running.variants) > 1 or running.features.n_features > MAX_SENT_FEATURES:  # type: ignore[union-attr]
+        assert running.features is not None
+        if len(running.variants) > 1 or running.features.n_features > MAX_SENT_FEATURES:
             return None
         empty = replace(running, rows=0, carry=0.0)
 
-        def learn(batch: Transitions) -> Running:
-            (part := replace(empty)).add(Sample.of(batch, gamma))
+        def learn(batch: Batch) -> Running:
+            (part := replace(empty)).add(Sample.of(batch.transitions, gamma))
             return part
 
         return learn
 
-    def estimate(self) -> Estimate:
-        """The automatic fit of the sample, made now if it is out of date."""
-        if self._estimate is None:
-            unset = replace(self.settings, trace_decay=None, emphasis=None)
-            self._estimate = fit(self.sample, self.target, unset if self.plain else self.settings)
-        return self._estimate
-
-    def function(self) -> ValueFunction:
-        """The value function that is the result."""
-        if isinstance(stored := self.stored.get(MAIN), ValueFunction):
-            return stored
+    def job(self) -> Callable[[], Fitted]:
+        """The automatic fit of the sample, as a function that any process can run."""
+        limit, settings = find_limit(self.sample), self.settings
+        if limit is not None and limit.steps == self.cut_at and not limit.terminated:
+            limit = None
+        question = Question(settings.gamma, self.horizon or (limit and limit.steps), limit)
         if self.plain:
-            return self.running.function()
-        streamed = self.rows > SAMPLE_ROWS
-        function = self._corrected().function() if streamed else self.estimate().function
-        return replace(function, limits=self.statistics.value_bounds(self.settings.gamma))
+            settings = replace(settings, trace_decay=None, emphasis=None)
+        models = {} if self.models is None else self.models
+        return partial(_fit_and_examine, self.sample, self.target, question, settings, models)
+
+    @property
+    def horizon(self) -> int | None:
+        """That of the episode return, if it is known without the data."""
+        return self.settings.horizon or self.time_limit
+
+    def estimate(self) -> Estimate:
+        """The automatic fit, made now if it is out of date."""
+        self.fitted = self.fitted or self.job()()
+        return self.fitted[0]
+
+    def function(self, quick: bool = False) -> Values:
+        """The value function that is the result. A `quick` one never rolls out in a model."""
+        if callable(stored := self.stored.get(MAIN)):
+            return stored
+        return self.running.function() if self.plain else self._automatic(quick)
 
     def baselines(self) -> dict[str, Outcome]:
         """The outcome of each baseline."""
-        found = _by_name(self.running, 1)
-        if any(map(needs_values, self.settings.estimator)):
-            found |= _by_name(self._corrected(), 1)
-        return {
-            n: self.stored.get(n, found.get(n, 0.0)) for n in self.settings.estimator if n in found
-        }
+        self._add_to_robust(None)
+        found = _by_name(self.running, 1) | (_by_name(self._robust) if self._robust else {})
+        return {n: self.stored.get(n, found[n]) for n in self.settings.estimator if n in found}
 
     def state(self) -> dict[str, Any]:
         """All that was learned. Nothing is fitted for it."""
-        stored = self.stored.items()
-        return {
-            "plain": self.plain,
-            "statistics": self.statistics.state(),
+        return {name: getattr(self, name) for name in _PLAIN_STATE} | {
+            "statistics": vars(self.statistics),
             "sample": [self.sample.columns()] if self._parts else [],
-            "estimate": self._estimate and self._estimate.config(),
+            "fitted": encoded(self.fitted),
+            "stored": encoded(self.stored),
             "running": self._running and self._running.state(),
-            "correction": self._correction and self._correction.state(),
-            "stored": {
-                n: one.config() if isinstance(one, ValueFunction) else one for n, one in stored
-            },
+            "robust": self._robust and self._robust.state(),
         }
 
     def restore(self, state: Mapping[str, Any]) -> None:
         """Continue exactly where `state` was taken, with the same settings."""
-        self.plain, self.statistics = state["plain"], Statistics.from_state(state["statistics"])
+        vars(self).update({name: state[name] for name in _PLAIN_STATE})
+        self.statistics = Statistics(**state["statistics"])
         self._parts = [Sample(**columns) for columns in state["sample"]]
-        self._estimate = state["estimate"] and Estimate.from_config(state["estimate"])
+        self.fitted, self.stored = decoded(state["fitted"]), decoded(state["stored"])
         self._running = state["running"] and Running.from_state(state["running"])
-        self._correction = state["correction"] and Running.from_state(state["correction"])
-        for name, one in state["stored"].items():
-            self.stored[name] = ValueFunction.from_config(one) if name == MAIN else float(one)
+        self._robust = state["robust"] and Running.from_state(state["robust"])
 
-    def _corrected(self) -> Running:
-        """The automatic fit's own correction, which the rows beyond the sample go through."""
-        if self._correction is None:
-            one = self.estimate()
-            robust = map(Variant, filter(needs_values, self.settings.estimator))
-            variants = [Variant(MAIN, None, one.trace_decay, one.ridge), *robust]
-            self._correction = Running(variants, one.features, one.function, one.emphasis)
-            self._correction.add(self.sample)
-        return self._correction
+    def _automatic(self, quick: bool) -> Values:
+        """Within what the rewards allow."""
+        estimate = self.estimate()
+        values = estimate.values(self.statistics.start_states, quick)
+        bounds = self.statistics.value_bounds(self.settings.gamma, estimate.value.horizon)
+        return lambda rows: np.clip(values(rows), *bounds)
+
+    def _add_to_robust(self, later: Sample | None) -> None:
+        """Doubly robust baselines correct the automatic fit, so they begin once there is one."""
+        if names := list(filter(needs_values, self.settings.estimator)):
+            parts = [] if self._robust else [self.sample]
+            self._robust = self._robust or Running(list(map(Variant, names)))
+            for rows in filter(None, [*parts, later]):
+                self._robust.add(rows, self._automatic(quick=True))
 
     def _run(
         self, running: Running, rows: Sample, learned: Running | None, watched: bool
@@ -217,6 +249,18 @@ class Learner:
             if watched and due:
                 snapshots.append(Snapshot(running.rows, _by_name(running)))
         return snapshots
+
+
+_PLAIN_STATE = "plain", "time_limit", "cut_at", "doubts", "rows_in_order"
+
+
+def _fit_and_examine(
+    sample: Sample, target: Target, question: Question, settings: Settings, models: Models
+) -> Fitted:
+    estimate = fit(sample, target, question, settings, models)
+    evidence = examine(estimate, settings.seed)
+    estimate.forget_workings()
+    return estimate, evidence
 
 
 def _by_name(running: Running, first: int = 0) -> dict[str, Outcome]:

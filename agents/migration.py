@@ -9,22 +9,31 @@ from ..common.network import HiddenLayers
 from ..common.settings import Settings
 from ..common.spaces import space_from_json
 from ..estimators import ESTIMATORS
+from ..experience.transitions import LOST, count_steps
 from ..features import features_from_config
 from ..fitting.feature_choice import FeatureChoice
 from ..fitting.running import MAIN, Running, Variant, needs_values
-from ..fitting.sample import Sample, step_numbers
+from ..fitting.sample import Sample
 from ..fitting.statistics import Statistics
 from ..fitting.target import Target
 from ..fitting.value_function import ValueFunction
+from .records import encoded
 
 
 def from_version_1(content: dict[str, Any]) -> dict[str, Any]:
     """The sample has no actions. The values that the file holds stand until more rows come."""
     old, settings = content["learner"], Settings(**content["settings"])
     tally, tuned, stream = old["tally"], old["tuned"], old["stream"]
-    samples = [Sample(**c, step=step_numbers(c["start"], c["last"])) for c in old["sample"]]
-    next_step = 0 if tally.pop("ends_episode") else int(samples[0].step[-1]) + 1
-    statistics = Statistics.from_state(tally | {"next_step": next_step})
+    samples = list(map(_sample, old["sample"]))
+    starts, steps, ended = tally.pop("starts"), tally.pop("steps"), tally.pop("ends_episode")
+    statistics = Statistics(
+        rows=steps["seen"],
+        episodes=starts["seen"],
+        starts=starts["columns"].get("observation"),
+        stride=starts["stride"],
+        next_step=0 if ended else int(samples[0].step[-1]) + 1 or LOST,
+        **tally,
+    )
     automatic = not (
         (settings.features, content["features"], settings.ridge) != ("auto", None, None)
         or ESTIMATORS.keys() - {MAIN} & {*settings.estimator}
@@ -50,21 +59,29 @@ def from_version_1(content: dict[str, Any]) -> dict[str, Any]:
         function: Any = ValueFunction.from_config(tuned["function"])
         if running and streamed:
             function = running.function()
-        stored[MAIN] = replace(function, limits=statistics.value_bounds(settings.gamma)).config()
+        stored[MAIN] = replace(function, limits=statistics.value_bounds(settings.gamma))
     learner = {
         "plain": streamed or not automatic,
-        "statistics": statistics.state(),
+        "statistics": vars(statistics),
         "sample": [sample.columns() for sample in samples],
-        "estimate": None,
+        **dict.fromkeys(("fitted", "robust", "time_limit", "cut_at")),
+        "doubts": [],
+        "rows_in_order": statistics.rows,
         "running": running and running.state(),
-        "correction": None,
-        "stored": stored,
+        "stored": encoded(stored),
     }
     return content | {"learner": learner}
 
 
+def _sample(columns: dict[str, Any]) -> Sample:
+    first = np.append(True, columns["last"][:-1])
+    return Sample(**columns, step=count_steps(first, np.where(columns["start"], 0, LOST)))
+
+
 def _running(stream: dict[str, Any], settings: Settings) -> Running:
-    plan = stream["plan"]
+    plan = dict(stream["plan"])
+    if isinstance(plan["features"], int):
+        plan["features"] = plan["base"]["terms"][plan["features"]]["features"]
     names = [name for name in dict.fromkeys([MAIN, *settings.estimator]) if not needs_values(name)]
     rates = plan["trace_decay"], plan["ridge"], settings.step_size
     return Running.from_state(

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 from ..common.errors import WislstdError
 from ..fitting.running import MAIN, Outcome
 from ..fitting.sample import thinned
-from ..reporting import Dashboard, Result, estimate_against_truth, value_surface
+from ..reporting import Dashboard, Result, estimate_against_truth, imagined_states, value_surface
 from ..reporting.dashboard import event_files
 from ..truth import Truth
 from .learner import Learner, Snapshot
-from .report import scores
+from .scoring import scores
 
 PLOTTED_STATES, CURVE_STARTS = 10_000, 2_000
 HYPERPARAMETERS = (
@@ -66,10 +66,10 @@ class Monitor:
         for rows, outcomes in snapshots:
             self._score(rows, outcomes, thinned(data.start_states, CURVE_STARTS), truth)
         points = {
-            "data/effective_sample_size": data.effective_sample_size(),
+            "data/effective_sample_size": data.effective_steps(),
             "data/mean_ratio": data.mean_ratio()[0],
             "data/largest_ratio": data.largest_ratio,
-            "data/episodes": data.starts.seen,
+            "data/episodes": data.episodes,
         }
         if self._clock is not None:
             points["time/steps_per_second"] = (data.rows - self._clock[1]) / (now - self._clock[0])
@@ -84,9 +84,18 @@ class Monitor:
         rows, board, running = learner.rows, self._board(MAIN), learner.running
         self._concluded = rows, truth is not None
         (last,) = running.outcomes(running.variants[:1]).values()
-        final = {} if learner.plain else {FINAL: learner.function()}
-        outcomes = {MAIN: last, **final, **learner.baselines()}
-        self._score(rows, outcomes, learner.statistics.start_states, truth)
+        self._score(
+            rows, {MAIN: last, **learner.baselines()}, learner.statistics.start_states, truth
+        )
+        if not learner.plain:
+            self._record(FINAL, rows, _points(result.start_value, result.value_error, truth))
+        if (earned := result.episode_return) is not None:
+            names = "estimate", "low", "high", "reliable", "truth"
+            known = earned["truth"] and earned["truth"]["mean"]
+            values = earned["estimate"], *earned["interval"], not earned["reasons"], known
+            self._record(
+                MAIN, rows, {f"episode_return/{n}": v for n, v in zip(names, values, strict=True)}
+            )
         points = {
             "start_value/low": result.interval[0],
             "start_value/high": result.interval[1],
@@ -111,10 +120,7 @@ class Monitor:
             start_value, value_error, failure = scores(outcome, starts, truth)
             if failure:
                 self._board(run).text("failure", rows, failure)
-            points = {"start_value/estimate": start_value, "value_error/rmse": value_error}
-            if truth is not None and start_value is not None:
-                points["start_value/error"] = abs(start_value - truth.start_value)
-            self._record(run, rows, points)
+            self._record(run, rows, _points(start_value, value_error, truth))
         if truth is not None:
             self._record(TRUTH, rows, {"start_value/estimate": truth.start_value})
             scales = {
@@ -147,11 +153,22 @@ class Monitor:
             raise WislstdError(f"{self.folder} holds another run's dashboard. Name a new folder.")
 
 
+def _points(
+    start: float | None, error: float | None, truth: Truth | None
+) -> dict[str, float | None]:
+    off = None if truth is None or start is None else abs(start - truth.start_value)
+    return {"start_value/estimate": start, "start_value/error": off, "value_error/rmse": error}
+
+
 def pictures(learner: Learner, truth: Truth | None) -> dict[str, Any]:
     """The figures of a fit, by name."""
-    states, function = thinned(learner.sample.observation, PLOTTED_STATES), learner.function()
-    figures = {"value_surface": value_surface(states, function(states))}
+    states = thinned(learner.sample.observation, PLOTTED_STATES)
+    figures = {"value_surface": value_surface(states, learner.function(quick=True)(states))}
     if truth is not None:
-        scatter = estimate_against_truth(function(truth.observations), truth.values)
+        scatter = estimate_against_truth(learner.function()(truth.observations), truth.values)
         figures["estimate_against_truth"] = scatter
+    if learner.fitted and (evidence := learner.fitted[1][0]).imagined is not None:
+        figures["imagined_states"] = imagined_states(
+            states, evidence.imagined, evidence.outside_columns
+        )
     return figures

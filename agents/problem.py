@@ -13,7 +13,7 @@ from ..common.errors import WislstdError
 from ..common.parallel import Workers
 from ..common.paths import location
 from ..common.spaces import to_rows
-from ..experience import EnvSource, LogSource, Transitions, estimate_behavior, read_log
+from ..experience import EnvSource, LogSource, Transitions, read_log
 from ..experience.live.registry import registered_limit, same_task
 from ..experience.live.trial import trial_doubts, trial_rows
 from ..experience.logs.clipping import require_masses_on_bounds
@@ -34,7 +34,6 @@ SAME_PROBABILITY = 1e-4
 LATER_KEYS: dict[str, Any] = {"notes": [], "categories": {}}
 """The keys that an origin saved by version 1 may lack, with their defaults."""
 ABOUT_LOG = ("log", "columns", *LATER_KEYS)
-ABOUT_DATA = (*ABOUT_LOG, "behavior_estimated")
 ABOUT_BEHAVIOR = ("behavior", "epsilon", "behavior_description")
 
 
@@ -98,7 +97,6 @@ class Problem:
             **dict.fromkeys(ABOUT_BEHAVIOR),
             "log": [],
             "columns": {},
-            "behavior_estimated": False,
             "notes": [*source.notes] if source else [],
             "categories": {},
         }
@@ -125,7 +123,7 @@ class Problem:
         if len(prints - {None}) > 1:
             target = self.origin["target"] or "The target"
             raise WislstdError(f"{target} is not the policy that the saved agent evaluated.")
-        kept = [*ABOUT_DATA, *("env", "env_kwargs", *ABOUT_BEHAVIOR) * (self.source is None)]
+        kept = [*ABOUT_LOG, *("env", "env_kwargs", *ABOUT_BEHAVIOR) * (self.source is None)]
         named = self.target is not None or self.function is not None
         self.origin.update({name: saved[name] for name in kept} if named else saved)
 
@@ -188,7 +186,6 @@ class Problem:
 
     def with_target_prob(self, batch: Transitions) -> Transitions:
         """The batch with this target's probabilities, whatever policy the log's own are for."""
-        self.origin["behavior_estimated"] |= bool(np.isnan(batch.behavior_prob).any())
         if self.target is None:
             return batch
         probs = target_probability(self.target, batch.observation, batch.action, batch.action_mask)
@@ -197,10 +194,9 @@ class Problem:
             probs = np.where(same, batch.target_prob, probs)
         return replace(batch, target_prob=probs)
 
-    def prepared(self, batches: Iterable[Transitions], estimate: bool) -> Iterator[Transitions]:
-        """Batches with the target's probabilities and, if asked, estimated ones of the behavior."""
-        filled = map(self.with_target_prob, batches)
-        return estimate_behavior(filled) if estimate else map(self._with_usable_ratios, filled)
+    def prepared(self, batches: Iterable[Transitions]) -> Iterator[Transitions]:
+        """A log's batches with the target's probabilities."""
+        return map(self._with_usable_ratios, map(self.with_target_prob, batches))
 
     def _with_usable_ratios(self, batch: Transitions) -> Transitions:
         if self.target is not None:

@@ -4,89 +4,139 @@ import math
 from collections.abc import Mapping
 from dataclasses import asdict
 from importlib.metadata import version
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from ..assessment.verdict import MIN_ROWS, assess
-from ..common.arrays import Array
+from ..assessment.verdict import MIN_ROWS, Assessment, Case, assess
 from ..common.errors import SolveError
 from ..estimators import effective_sample_size
-from ..fitting.running import Outcome
+from ..fitting.horizon import behavior_return
 from ..fitting.sample import thinned
-from ..fitting.value_function import ValueFunction
 from ..reporting import Result
-from ..truth import Truth
 from .learner import Learner
+from .scoring import Truths, scores
 
 CHOSEN = ("trace_decay", "ridge", "emphasis")
+UNLOGGED = "the behavior acted on the logged observation alone"
+UNSEEN_REWARDS = "no reward lies beyond those in the data"
 
 
-def report(learner: Learner, origin: Mapping[str, Any], truth: Truth | None) -> Result:
-    """The truth goes only into the scores: `assess` never sees it."""
-    statistics, given = learner.statistics, asdict(learner.settings)
+def assessments(learner: Learner, from_log: bool) -> list[Assessment]:
+    """Of the start value, and of the episode return if it has a horizon. No truth goes in."""
     try:
-        function, estimate = learner.function(), learner.estimate()
+        function = learner.function() if learner.plain or learner.stored else None
+        estimate, statistics = learner.estimate(), learner.statistics
     except SolveError as error:
         if learner.rows < MIN_ROWS:
             raise SolveError(f"Too few steps to fit ({learner.rows}). Collect more.") from error
         raise
-    automatic = not (learner.plain or learner.stored)
-    assessment = assess(estimate, function, statistics, learner.settings.gamma, automatic)
-    if not np.isfinite([assessment.start_value, *assessment.interval]).all():
-        raise SolveError("The estimate overflowed. Scale the rewards down, and check the ratios.")
-    features, condition = estimate.features, estimate.evidence.condition
-    chosen = {name: getattr(estimate, name) for name in CHOSEN}
-    chosen |= {"feature_description": estimate.description, "ridge": estimate.finest_ridge}
-    if learner.plain:
-        running = learner.running
-        features, main = running.features or features, running.variants[0]
-        chosen = {
-            "trace_decay": main.trace_decay,
-            "ridge": main.ridge,
-            "emphasis": running.emphasis,
-        }
-        chosen["feature_description"], condition = str(features), running.condition
+    assert learner.fitted is not None
+    starts, found = statistics.start_states, list[Assessment]()
+    for correction, evidence in zip(estimate.corrections, learner.fitted[1], strict=True):
+        gamma = correction.clock.gamma if correction.clock else learner.settings.gamma
+        bounds = statistics.value_bounds(gamma, correction.horizon)
+        value = correction.start_values(estimate.scaler(starts)).mean()
+        case = Case(
+            value=float(np.clip(value, *bounds)),
+            given=float(function(starts).mean()) if function and not found else None,
+            correction=correction,
+            evidence=evidence,
+            statistics=statistics,
+            spread=estimate.spread if correction is estimate.value else 0.0,
+            bounds=bounds,
+            from_log=from_log,
+            ratios_logged=not learner.sample.estimated,
+            doubts=learner.doubts,
+        )
+        found.append(assess(case))
+        if not np.isfinite([value, found[-1].estimate, *found[-1].interval]).all():
+            raise SolveError(
+                "The estimate overflowed. Scale the rewards down, and check the ratios."
+            )
+    return found
+
+
+def report(
+    learner: Learner, found: list[Assessment], origin: Mapping[str, Any], truths: Truths
+) -> Result:
+    """The truth goes only into the scores."""
+    value, *returns = found
+    estimate, truth, starts = learner.estimate(), truths.values, learner.statistics.start_states
+    episode_return = None
+    for one in returns:
+        known = truths.episode_return
+        episode_return = {"estimate": one.estimate, "horizon": estimate.horizon, **_judged(one)}
+        episode_return["truth"] = known and known._asdict()
+    given, chosen = asdict(learner.settings), _chosen(learner)
     unset = [name for name in CHOSEN if given[name] is None]
     unset += ["features"] * (given["features"] == "auto" and learner.features is None)
-    evidence = {name: fact for name, fact in vars(estimate.evidence).items() if name != "condition"}
-    sample = learner.sample
-    size = effective_sample_size(sample.weights(chosen["trace_decay"]))
-    diagnostics = {
-        "episodes": statistics.starts.seen,
-        "mean_ratio": statistics.mean_ratio()[0],
-        "largest_ratio": statistics.largest_ratio,
-        "effective_sample_size": size * learner.rows / len(sample),
-        # An estimate, whose last bits vary from one solve to the next.
-        "condition": condition and float(f"{condition:.3g}"),
-        "clipped_share": float(features.clipped(thinned(sample.observation, 20_000)).mean()),
-        "fit_margin": assessment.fit_margin,
-        "evidence": evidence,
-    }
     result = Result(
-        start_value=assessment.start_value,
-        interval=assessment.interval,
-        verdict="unreliable" if assessment.reasons else "reliable",
-        reasons=assessment.reasons,
+        start_value=value.estimate,
+        **_judged(value),
+        episode_return=episode_return,
         truth=truth.summary() if truth else None,
-        value_error=truth.value_error(function(truth.observations)) if truth else None,
+        value_error=truth.value_error(learner.function()(truth.observations)) if truth else None,
         settings={
             **origin,
             **given,
             **chosen,
+            "behavior_estimated": learner.sample.estimated,
             "estimator": list(learner.settings.estimator),
             "steps": learner.rows,
             "automatic": unset,
             "version": version("wislstd"),
         },
-        diagnostics=diagnostics,
-        trials=[] if learner.plain else [asdict(trial) for trial in estimate.trials],
+        diagnostics=_diagnostics(learner, found, chosen["trace_decay"]),
+        trials=[] if learner.plain else [trial._asdict() for trial in estimate.trials],
         baselines={
-            name: scores(one, statistics.start_states, truth)._asdict()
-            for name, one in learner.baselines().items()
+            n: scores(one, starts, truth)._asdict() for n, one in learner.baselines().items()
         },
     )
     return Result(**_plain(vars(result)))
+
+
+def _judged(one: Assessment) -> dict[str, Any]:
+    verdict = "unreliable" if one.reasons else "reliable"
+    return {"interval": one.interval, "verdict": verdict, "reasons": one.reasons}
+
+
+def _chosen(learner: Learner) -> dict[str, Any]:
+    estimate, running = learner.estimate(), learner.running
+    if not learner.plain:
+        chosen = {name: getattr(estimate.value, name) for name in CHOSEN}
+        return chosen | {"feature_description": estimate.description}
+    values = running.variants[0].trace_decay, running.variants[0].ridge, running.emphasis
+    return dict(zip(CHOSEN, values, strict=True)) | {"feature_description": str(running.features)}
+
+
+def _diagnostics(learner: Learner, found: list[Assessment], trace_decay: float) -> dict[str, Any]:
+    assert learner.fitted is not None
+    (estimate, evidence), statistics, sample = learner.fitted, learner.statistics, learner.sample
+    features, condition = estimate.value.features, estimate.value.estimator.condition
+    states = thinned(sample.observation, 20_000)
+    if learner.plain:
+        features, condition = learner.running.features or features, learner.running.condition
+    else:
+        states = estimate.value.at_start(estimate.scaler(states))
+    size = effective_sample_size(sample.weights(trace_decay))
+    bounded = any(one.bounded_by_rewards for one in found)
+    return {
+        "episodes": statistics.episodes,
+        "mean_ratio": statistics.mean_ratio()[0],
+        "largest_ratio": statistics.largest_ratio,
+        "effective_steps": statistics.effective_steps(),
+        "effective_sample_size": size * learner.rows / len(sample),
+        # An estimate, whose last bits vary from one solve to the next.
+        "condition": condition and float(f"{condition:.3g}"),
+        "clipped_share": float(features.clipped(states).mean()),
+        "fit_margin": max(found[0].noise.margins(0.95)) + found[0].bias,
+        "evidence": evidence[0].summary(),
+        "return_evidence": evidence[1].summary() if evidence[1:] else None,
+        "values_end_at": estimate.values_end_at,
+        "behavior_return": estimate.horizon and behavior_return(sample, estimate.horizon),
+        "assumptions": [UNLOGGED] * sample.estimated + [UNSEEN_REWARDS] * bounded,
+    }
 
 
 def _plain(value: Any) -> Any:
@@ -97,22 +147,3 @@ def _plain(value: Any) -> Any:
         return type(value)(map(_plain, value))
     value = value.item() if isinstance(value, np.generic) else value
     return None if isinstance(value, float) and not math.isfinite(value) else value
-
-
-class Scores(NamedTuple):
-    start_value: float | None = None
-    value_error: float | None = None
-    failure: str | None = None
-
-
-@np.errstate(all="ignore")
-def scores(outcome: Outcome, starts: Array, truth: Truth | None) -> Scores:
-    """What an estimator's outcome says about the start states, and how far it is from the truth."""
-    if isinstance(outcome, SolveError):
-        return Scores(failure=str(outcome))
-    if not isinstance(outcome, ValueFunction):
-        return Scores(outcome)
-    error = truth.value_error(outcome(truth.observations)) if truth else None
-    start = float(outcome(starts).mean())
-    finite = math.isfinite(start * start + (error or 0))
-    return Scores(start, error) if finite else Scores(failure="Values overflowed.")

@@ -1,144 +1,192 @@
-"""The interval and the verdict. Nothing here reads ground truth."""
+"""The interval and the verdict: a pure function of an estimate and the evidence on it."""
 
-import math
-from collections.abc import Iterator
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from scipy.special import stdtrit
-
-from ..common.arrays import FloatArray
-from ..fitting.estimate import Estimate
-from ..fitting.evidence import root_mean_square
-from ..fitting.sample import SAMPLE_ROWS
+from ..fitting.correction import Correction
 from ..fitting.statistics import Statistics
-from ..fitting.value_function import ValueFunction
+from .evidence import Evidence
+from .interval import Noise
 
-Z95, Z99 = 1.96, 2.58
 TOLERATED = 0.1
-"""A reliable estimate is off by less than this share of the values' scale."""
-MAX_EDGE_SHARE = 0.22
-MAX_OUTLIVES = 3.0
-MAX_RATIO_GAP = 0.02
-MAX_DRIFT = 2.0
-MAX_NEW_STATES = 0.01
-MIN_EPISODES = 5
-MIN_ROWS = 200
+"""A reliable estimate is off by less than this share of its scale."""
+# These three were set on the accuracy benchmark.
+PER_DISAGREEMENT = 1.0
+"""The bias that is allowed for, as a multiple of how far other fits disagree."""
+MAX_OUTSIDE = 0.3
+WIDENING = 2.0
+"""Of an unreliable interval, since large errors are themselves poorly known."""
+
+MIN_EPISODES, MIN_ROWS = 5, 200
+ROUNDING = 1e-4
+
+
+@dataclass(frozen=True, kw_only=True)
+class Case:
+    """An estimate, with all that bears on it."""
+
+    value: float
+    """The automatic fit's."""
+    given: float | None = None
+    """That of the user's own settings, which is then the one to judge."""
+    correction: Correction
+    evidence: Evidence
+    statistics: Statistics
+    spread: float
+    bounds: tuple[float, float]
+    """What the rewards allow."""
+    from_log: bool
+    ratios_logged: bool
+    doubts: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
 class Assessment:
     """There are no reasons if the estimate is reliable."""
 
-    start_value: float
+    estimate: float
     interval: tuple[float, float]
-    fit_margin: float
-    """The half-width that is left if the start states were known exactly."""
     reasons: list[str]
+    noise: Noise
+    bias: float
+    """The part of the interval's half-width that more episodes of the same kind would leave."""
+    bounded_by_rewards: bool
+    """Whether the interval leans on the range of the rewards that were seen."""
 
 
-def assess(
-    fitted: Estimate, function: ValueFunction, statistics: Statistics, gamma: float, automatic: bool
-) -> Assessment:
-    """Judge the start value of `function`, by the automatic fit of the sample."""
-    evidence, (lowest, highest) = fitted.evidence, statistics.value_bounds(gamma)
-    at_starts = function(statistics.start_states)
-    estimate = float(at_starts.mean())
-    scale = max(abs(estimate), evidence.value_spread)
+class Finding(NamedTuple):
+    """A reason not to rely on an estimate, whatever its noise."""
 
-    # The evidence is about the automatic fit of the sample, which other settings are held to.
-    reference = min(max(float(fitted.function(statistics.start_states).mean()), lowest), highest)
-    gap, sampling = abs(estimate - reference), evidence.sampling_error
-    approximation, stray = evidence.approximation_error, gap
-    if automatic:
-        sampling *= math.sqrt(evidence.rows / statistics.rows)
-        approximation = math.hypot(approximation, gap if evidence.approximation_error else 0.0)
-        reference, stray = estimate, 0.0
-    unseen = evidence.unseen_share * (highest - lowest)
-    fit_error, start_error = math.hypot(sampling, approximation), standard_error(at_starts)
-    # Student's t, since errors are estimated from the episodes.
-    quantile = float(stdtrit(max(statistics.starts.seen - 1, MIN_EPISODES), 0.975))
-    margin = quantile * math.hypot(fit_error, start_error) + unseen
-    low, high = min(reference, estimate) - margin, max(reference, estimate) + margin
-
-    noise, roughness = Z99 * math.hypot(sampling, start_error), Z95 * approximation
-    if reasons := list(_faults(fitted, statistics)):
-        low, high = lowest, highest
-    elif max(noise, roughness) + unseen + stray > TOLERATED * scale:
-        causes = {
-            "the settings given put it far from the automatic fit. Leave them unset": stray,
-            "the target reaches states where the data never takes its action. Collect more, "
-            "or explore less so that the behavior gets there": unseen,
-            "the data is too little for how much returns vary. Collect more": noise,
-            "the values are too rough for this data. Explore less, or collect more": roughness,
-        }
-        cause = max(causes, key=causes.__getitem__)
-        reasons = [f"The estimate may be off by {margin + stray:.3g} or more, because {cause}."]
-        # Errors that large are themselves poorly known, and past the scale, not at all.
-        low, high = (low - margin, high + margin) if margin < scale else (lowest, highest)
-    interval = min(max(low, lowest), estimate), max(min(high, highest), estimate)
-    return Assessment(estimate, interval, quantile * fit_error + unseen + stray, reasons)
+    reason: str
+    blind: float
+    """The share of the value that the data then says nothing about."""
 
 
-def standard_error(values: FloatArray) -> float:
-    """Of the mean."""
-    return float(values.std(ddof=1) / math.sqrt(len(values))) if len(values) > 1 else 0.0
+def assess(case: Case) -> Assessment:
+    """Judge one number."""
+    evidence, noise, value = case.evidence, Noise.of(case.correction), case.value
+    estimate = value if case.given is None else case.given
+    scale, stray = max(abs(value), case.spread), abs(estimate - value)
+    findings = [finding for check in CHECKS if (finding := check(case))]
+    findings += [Finding(doubt, 0.0) for doubt in case.doubts]
+    bias = PER_DISAGREEMENT * max(evidence.disagreement, evidence.hidden_state) + ROUNDING * scale
+
+    def reach(blind: float) -> tuple[float, float]:
+        low, high = evidence.plausible if any(case.statistics.rewards) else case.bounds
+        return blind * max(value - low, 0), blind * max(high - value, 0)
+
+    unseen, sure = max(reach(evidence.unseen_share)), max(noise.margins(0.99))
+    reasons = [finding.reason for finding in findings]
+    if not reasons and (bound := sure + bias + unseen + stray) > TOLERATED * scale:
+        causes = _causes(case, noise, sure, unseen, stray)
+        reasons = [f"It may be off by {bound:.3g}, because {max(causes, key=causes.__getitem__)}."]
+    blind = max([evidence.unseen_share, *(finding.blind for finding in findings)])
+    below, above = (
+        (margin + bias + extra) * (WIDENING if reasons else 1)
+        for margin, extra in zip(noise.margins(0.95), reach(min(blind, 1)), strict=True)
+    )
+    low, high = max(value - below, case.bounds[0]), min(value + above, case.bounds[1])
+    return Assessment(
+        estimate,
+        (min(low, estimate), max(high, estimate)),
+        reasons,
+        noise,
+        bias + unseen + stray,
+        blind > ROUNDING,
+    )
 
 
-def ratio_faults(statistics: Statistics) -> Iterator[str]:
-    """The finding that the ratios do not average 1, if they do not."""
-    mean_ratio, ratio_error = statistics.mean_ratio()
-    if abs(mean_ratio - 1) > max(MAX_RATIO_GAP, 4 * ratio_error):
-        yield (
-            f"The importance ratios average {mean_ratio:.3g} instead of 1: the probabilities are "
-            "wrong, or the behavior does not take all of the target's actions. Check that "
-            "behavior_prob and target_prob are those of the logged action."
+def _causes(case: Case, noise: Noise, sure: float, unseen: float, stray: float) -> dict[str, float]:
+    """Each source of error in words, with its size."""
+    closer = "Log a behavior closer to the target" if case.from_log else "Lower epsilon"
+    luck = "returns vary too much for this many episodes. Collect more"
+    if noise.freedom < 10:
+        luck = "a few episodes carry the estimate, as rare large rewards make them do. Collect more"
+    return {
+        luck: sure,
+        f"ways of fitting this data that should agree do not. {closer}, or collect more": (
+            case.evidence.disagreement
+        ),
+        "an episode's past predicts its future better than the observation does, so the "
+        "observation hides part of the state. Add what is missing to it, such as the step "
+        "number or recent rewards": case.evidence.hidden_state,
+        f"the target has a {case.evidence.unseen_share:.1%} chance of reaching states in which "
+        "the data never takes its action. Collect data that tries that action there": unseen,
+        f"these features and settings give {case.given or 0:.4g} where the automatic fit gives "
+        f"{case.value:.4g}. Try richer features, another ridge or a larger λ": stray,
+    }
+
+
+def wrong_ratios(statistics: Statistics, from_log: bool) -> Finding | None:
+    """Importance ratios average 1."""
+    mean, error = statistics.mean_ratio()
+    if abs(mean - 1) <= max(0.02, 4 * error):
+        return None
+    cause = "the behavior takes some of the target's actions too seldom, or never. Raise epsilon"
+    if from_log:
+        cause = "the logged probabilities are wrong" + (
+            ", or the behavior never takes some of the target's actions" * (mean < 1)
         )
+        cause += ". --estimate-behavior disregards them"
+    return Finding(
+        f"The importance ratios average {mean:.3g} instead of 1: {cause}.", abs(mean - 1)
+    )
 
 
-def _faults(fitted: Estimate, statistics: Statistics) -> Iterator[str]:
-    """The findings after which the data limits the value no more than its rewards do."""
-    evidence = fitted.evidence
-    yield from ratio_faults(statistics)
-    if statistics.effective_sample_size() < MIN_ROWS:
-        yield (
-            f"The data is worth only {statistics.effective_sample_size():.0f} steps of the target. "
-            "Collect more, or explore less."
-        )
-        return
-    if statistics.starts.seen < MIN_EPISODES:
-        yield (
-            f"The data shows only {statistics.starts.seen} start states, too few to average over. "
-            "Collect more episodes."
-        )
-    if not any(statistics.rewards):
-        yield (
-            "Every reward in the data is 0, so it cannot show what the target might earn, and "
-            "the interval supposes rewards of size 1. Collect more, or explore less so that the "
-            "behavior reaches a reward."
-        )
-    if evidence.edge_share > MAX_EDGE_SHARE:
-        yield (
-            f"The target would spend {evidence.edge_share:.0%} of its time at the edge of the "
-            "data, heading for states that the data never shows. Use a behavior closer to the "
-            "target, so that it reaches them."
-        )
-    if evidence.outlives > MAX_OUTLIVES:
-        yield (
-            f"The estimate has the target last {evidence.outlives:.1f} times as long as the "
-            "behavior does, which no episode in the data shows. Explore less."
-        )
-    if _drifted(fitted, statistics):
-        yield (
-            f"The rows after the first {SAMPLE_ROWS:,} differ from those, which the features "
-            "were chosen for. Put the episodes in random order."
-        )
+def _wrong_probabilities(case: Case) -> Finding | None:
+    if not case.ratios_logged:
+        return None
+    if (found := wrong_ratios(case.statistics, case.from_log)) or not case.evidence.miscalibration:
+        return found
+    return Finding(
+        "An action occurs far more often than its behavior_prob says, so that column is not the "
+        "behavior's probability of the logged action. Correct it, or pass --estimate-behavior.",
+        case.evidence.miscalibration,
+    )
 
 
-def _drifted(fitted: Estimate, statistics: Statistics) -> bool:
-    if len(later := statistics.witnesses(after=SAMPLE_ROWS)) < MIN_ROWS:
-        return False
-    if str(fitted.features).startswith("one-hot"):
-        return bool(fitted.features.clipped(later.observation).mean() > MAX_NEW_STATES)
-    errors = later.td_errors(fitted.function(later.states))
-    rounding = 1e-3 * max(map(abs, statistics.rewards))
-    return root_mean_square(errors, later.rho) > MAX_DRIFT * fitted.evidence.step_error + rounding
+def _too_little(case: Case) -> Finding | None:
+    size, episodes = case.statistics.effective_steps(), case.statistics.episodes
+    if size < MIN_ROWS:
+        return Finding(f"The data is worth only {size:.0f} steps of the target. Collect more.", 1.0)
+    if episodes < MIN_EPISODES:
+        return Finding(
+            f"The data shows only {episodes} start states. Collect more episodes.", 1 / episodes
+        )
+    return None
+
+
+def _no_reward(case: Case) -> Finding | None:
+    if any(case.statistics.rewards):
+        return None
+    return Finding(
+        "Every reward in the data is 0, so the interval supposes rewards of size 1. Collect more, "
+        "with a behavior that reaches a reward.",
+        1.0,
+    )
+
+
+def _leaves_the_data(case: Case) -> Finding | None:
+    if (share := case.evidence.outside_share) <= MAX_OUTSIDE:
+        return None
+    where = "at the edge of the data, heading for states that it never shows"
+    if case.evidence.by_model:
+        width = case.statistics.start_states.shape[1]
+        names = [
+            f"observation[{c}]" if c < width else "the action"
+            for c in case.evidence.outside_columns
+        ]
+        where = (
+            f"outside the data, mostly in {' and '.join(names)}" if names else "outside the data"
+        )
+    advice = "Collect data with a behavior closer to the target"
+    return Finding(f"The target would spend {share:.0%} of its time {where}. {advice}.", share)
+
+
+CHECKS: list[Callable[[Case], Finding | None]] = [
+    _wrong_probabilities,
+    _too_little,
+    _no_reward,
+    _leaves_the_data,
+]

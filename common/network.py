@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from .arrays import Array, FloatArray
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "tanh": lambda x: np.tanh(x, out=x),
     "relu": lambda x: np.maximum(x, 0, out=x),
+    "silu": lambda x: np.multiply(x, np.tanh(0.5 * x) * 0.5 + 0.5, out=x),
     "identity": lambda x: x,
 }
 
@@ -19,8 +20,8 @@ ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
 class Layer:
     """x ↦ activation(x @ weight + bias)."""
 
-    weight: FloatArray
-    bias: FloatArray
+    weight: Array
+    bias: Array
     activation: str
     """A key of `ACTIVATIONS`."""
 
@@ -28,6 +29,9 @@ class Layer:
         x = x @ self.weight
         x += self.bias
         return ACTIVATIONS[self.activation](x)
+
+
+Network: TypeAlias = list[Layer]
 
 
 def forward(layers: Iterable[Layer], x: Array) -> Array:

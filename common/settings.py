@@ -6,13 +6,17 @@ from numbers import Integral, Real
 
 from .errors import WislstdError
 
+MAX_HORIZON = 20_000
+
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     """What to estimate, and how. Whatever is left unset is chosen from the data."""
 
     gamma: float = 0.99
-    """The discount. 1 needs a target that terminates."""
+    """The discount of the start value."""
+    horizon: int | None = None
+    """The steps over which the episode return is summed. By default, the time limit."""
     features: str = "auto"
     """auto, tiles, fourier, random-fourier, network or one-hot; or as in tiles:tiles=9+network."""
     trace_decay: float | None = None
@@ -37,7 +41,11 @@ class Settings:
             if getattr(self, name) is not None:
                 _require_range(name, getattr(self, name), high)
         _require_whole("seed", self.seed, 0)
-        _require_whole("curve_every", 1 if self.curve_every is None else self.curve_every, 1)
+        for name in ("curve_every", "horizon"):
+            if getattr(self, name) is not None:
+                _require_whole(name, getattr(self, name), 1)
+        if (self.horizon or 0) > MAX_HORIZON:
+            raise WislstdError(f"horizon must be at most {MAX_HORIZON:,}, not {self.horizon}.")
         names = [self.estimator] if isinstance(self.estimator, str) else self.estimator
         object.__setattr__(self, "estimator", tuple(dict.fromkeys(names)))
 

@@ -6,6 +6,7 @@ in the space's order. A discrete part takes one column; nothing is scaled or one
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -72,6 +73,20 @@ def to_rows(space: Space, observations: Any) -> Array:
         return _to_rows(space, observations)
     except (ValueError, TypeError, KeyError, IndexError) as error:
         raise WislstdError(f"Expected a batch of observations from {space}: {error}") from error
+
+
+def batch_of_rows(space: Space | None, observations: Any, width: int) -> Array:
+    """As `to_rows`, for a space that may be unknown, and for a single observation too."""
+    if space is None:
+        rows = np.asarray(observations)
+        single = rows.size == width and (rows.ndim <= 1 or len(rows) > 1)
+        return rows.reshape(1 if single else len(np.atleast_1d(rows)), -1) if rows.size else rows
+    try:
+        return to_rows(space, observations)
+    except WislstdError:
+        with suppress(WislstdError):
+            return to_rows(space, [observations])
+        raise
 
 
 def from_rows(space: Space, rows: Array) -> Any:

@@ -84,9 +84,11 @@ class Transitions:
         return Transitions(**columns)
 
 
-def with_boundaries(batches: Iterable[Transitions]) -> Iterator[Transitions]:
-    """Consecutive batches, with `start`, `step`, `shortened` and `dropped_reward` filled in."""
-    upcoming = 0
+def with_boundaries(batches: Iterable[Transitions], upcoming: int = 0) -> Iterator[Transitions]:
+    """Consecutive batches, with `start`, `step`, `shortened` and `dropped_reward` filled in.
+
+    `upcoming` is the step of the first row, if that goes on with an episode.
+    """
     for batch in batches:
         step, n = batch.step, len(batch)
         if step is None:

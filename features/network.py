@@ -46,7 +46,8 @@ class NetworkFeatures:
         """Shape (n, n_features)."""
         hidden = self.inputs.scaled(rows)
         require_batch(len(hidden), self.n_features)
-        hidden = forward(self.network.layers, hidden)
+        if layers := self.network.layers:
+            hidden = forward(layers, hidden.astype(layers[0].weight.dtype, copy=False))
         features = np.empty((len(hidden), self.n_features))
         features[:, 0] = 1.0
         np.divide(hidden, self.scale, out=features[:, 1:])

@@ -69,7 +69,12 @@ class SampledTiles:
         """One feature for each distinct row of whole numbers, however large their space."""
         rows = checked_rows(rows)
         width = rows.shape[1]
-        return cls._visited(rows, np.zeros(width), np.eye(width)[None], np.full((1, width), 0.5))
+        axes = np.eye(width)
+        if (
+            width > MAX_AXES
+        ):  # Distinct rows stay far apart along a few fixed, unrelated directions.
+            axes = 1e3 * np.cos(np.outer(np.arange(1, width + 1) ** 2, np.arange(1, 5)))
+        return cls._visited(rows, np.zeros(width), axes[None], np.full((1, axes.shape[1]), 0.5))
 
     @classmethod
     def _visited(cls, rows: FloatArray, *grids: FloatArray) -> "SampledTiles":
@@ -90,7 +95,7 @@ class SampledTiles:
         return {"kind": "sampled-tiles", **arrays}
 
     def __str__(self) -> str:
-        if self.tilings == 1 and np.array_equal(self.axes[0], np.eye(self.width)):
+        if self.tilings == 1 and not self.center.any() and (self.offsets == 0.5).all():
             return f"one-hot ({len(self.keys):,} states seen)"
         return f"turned tiles ({self.tilings} tilings, {self.n_features:,} in use)"
 

@@ -1,4 +1,4 @@
-"""Feature maps sized from a sample of states: by name, or as the tuner needs them."""
+"""Feature maps sized from a sample of states, by name."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,7 +10,6 @@ from gymnasium.spaces import Discrete
 
 from ..common.arrays import FloatArray
 from ..common.errors import WislstdError
-from ..common.seeds import generator
 from ..common.spaces import categories
 from ..features import (
     Concatenation,
@@ -23,6 +22,7 @@ from ..features import (
     TileCoding,
     data_ranges,
 )
+from .sample import thinned
 from .target import Target
 
 SIZES = {
@@ -34,13 +34,10 @@ SIZES = {
 }
 """The kinds that have a name, and the sizes that each takes."""
 
-MAX_ONE_HOT = 1_000_000
-ROWS_PER_STATE, FEW_LABELS = 5, 1000
-MAX_COARSE_TILES = 600
-ROWS_PER_COARSE_TILE, ROWS_PER_FINE_TILE = 50, 8
-MAX_HIDDEN = 512
-WIDTHS = np.geomspace(16, 0.002, 14)
-"""Tile widths to measure, in standard deviations."""
+MAX_ONE_HOT, MAX_LISTED = 1_000_000, 1024
+RARE_ROWS, RARE_SHARE = 5, 0.05
+"""Whole numbers are labels if few rows lie in states that were seen less often than this."""
+MEASURED_ROWS = 50_000
 
 
 def parse_features(text: str) -> list[tuple[str, dict[str, Any]]]:
@@ -80,17 +77,30 @@ class FeatureChoice:
     @cached_property
     def tabular(self) -> bool:
         """Whether states are labels, or whole numbers that are often repeated."""
-        if (self.states != self.states.round()).any():
+        if any((part != part.round()).any() for part in (self.states[:100], self.states)):
             return False
-        distinct, single = self._seen_states().n_features, self.states.shape[1] == 1
-        labels = isinstance(self.target.space, Discrete) or (single and distinct <= FEW_LABELS)
-        return labels or ROWS_PER_STATE * distinct <= len(self.states)
+        if isinstance(self.target.space, Discrete) or 0 < self._listed <= MAX_LISTED:
+            return True
+        counts = np.unique(self._seen_states(self.states)(self.states).indices, return_counts=True)[
+            1
+        ]
+        return bool(counts[counts < RARE_ROWS].sum() <= RARE_SHARE * len(self.states))
+
+    def one_per_state(self, states: FloatArray) -> FeatureMap:
+        """For all states of a small space, and otherwise for these."""
+        listed = self.target.space is not None and 0 < self._listed <= MAX_LISTED
+        return self._one_hot() if listed else self._seen_states(states)
 
     @cached_property
-    def scale(self) -> FloatArray:
-        """Each column's spread, which outliers do not decide."""
-        spread = np.clip(self.states, *data_ranges(self.states)).std(axis=0)
-        return np.where(np.ptp(self.states, axis=0) > 0, spread, 1.0)
+    def _listed(self) -> float:
+        """The number of states in a discrete space, and otherwise 0."""
+        space = self.target.space
+        return 0.0 if space is None else float(categories(space).prod(dtype=float))
+
+    @cached_property
+    def _measured(self) -> FloatArray:
+        most = min(MEASURED_ROWS, 50 * MEASURED_ROWS // self.states.shape[1])
+        return np.asarray(thinned(self.states, most), np.float64)
 
     def named(self, text: str) -> FeatureMap:
         """The map that `text` names. "auto" is one-hot for tabular states, and otherwise tiles."""
@@ -98,7 +108,7 @@ class FeatureChoice:
             text = "one-hot" if self.tabular else "tiles"
         makers: dict[str, Callable[..., FeatureMap]] = {
             "tiles": self._tiles,
-            "fourier": lambda **sizes: FourierBasis(*data_ranges(self.states), **sizes),
+            "fourier": lambda **sizes: FourierBasis(*data_ranges(self._measured), **sizes),
             "random-fourier": self._random_fourier,
             "network": self._network,
             "one-hot": self._one_hot,
@@ -108,56 +118,23 @@ class FeatureChoice:
 
     def quick(self, most: int) -> FeatureMap:
         """The "auto" map, or random Fourier features if its tiles are more than `most`."""
-        features = self.named("auto")
-        return (
-            features if self.tabular or features.n_features <= most else self._random_fourier(256)
-        )
-
-    @cached_property
-    def coarse_tiles(self) -> FeatureMap:
-        """Tiles that each hold many rows."""
-        return self._turned_tiles(np.diag(1 / self.scale), 20, self._coarse_limit, 12, "coarse")
-
-    def fine_tiles(self, metric: FloatArray) -> FeatureMap:
-        """Tiles in `states @ metric`, from where the coarse ones stop to a few rows in each."""
-        most = len(self.states) / ROWS_PER_FINE_TILE + 2
-        return self._turned_tiles(metric, self._coarse_limit * 2 / 3, most, 20, "fine")
-
-    def waves(self) -> FeatureMap:
-        """Random Fourier features, with the target's last hidden layer if that is known."""
-        small = (
-            self.target.network is not None
-            and len(self.target.network.layers[-1].bias) <= MAX_HIDDEN
-        )
-        return self.named("random-fourier:n_features=384" + "+network" * small)
-
-    @property
-    def _coarse_limit(self) -> float:
-        return min(MAX_COARSE_TILES, len(self.states) / ROWS_PER_COARSE_TILE + 2)
+        if self.tabular or (self.states.shape[1] < 8 and self._tiles().n_features <= most):
+            return self.named("auto")
+        return self._random_fourier(256)
 
     def _random_fourier(self, n_features: int = 512, bandwidth: float | None = None) -> FeatureMap:
         bandwidth = 0.35 * self.states.shape[1] ** 0.5 if bandwidth is None else bandwidth
-        return RandomFourier(self.states.mean(axis=0), self.scale, n_features, bandwidth, self.seed)
-
-    def _turned_tiles(
-        self, metric: FloatArray, fewest: float, most: float, tilings: int, purpose: str
-    ) -> FeatureMap:
-        """Tilings from one in which the states fill `fewest` tiles to one with `most`."""
-        rng, counts = generator(self.seed, f"{purpose} tiles"), [1]
-        for width in WIDTHS:
-            counts.append(SampledTiles.covering(self.states, metric, [width], rng).n_features)
-            if counts[-1] > most:
-                break
-        measured = np.log(np.maximum.accumulate(counts[1:])), np.log(WIDTHS[: len(counts) - 1])
-        widest, narrowest = np.exp(np.interp(np.log([min(fewest, most), most]), *measured))
-        widths = np.geomspace(widest, narrowest, tilings)
-        return SampledTiles.covering(self.states, metric, widths, rng)
+        states = self._measured
+        spread = np.where(
+            np.ptp(states, axis=0), np.clip(states, *data_ranges(states)).std(axis=0), 1
+        )
+        return RandomFourier(states.mean(axis=0), spread, n_features, bandwidth, self.seed)
 
     def _tiles(self, **sizes: Any) -> FeatureMap:
         width = self.states.shape[1]
         across = 8 if width >= 8 else int(np.clip(self.tiles_per_tiling ** (1 / width) - 1, 4, 32))
         sizes.setdefault("tiles", across)
-        return TileCoding(*data_ranges(self.states), **sizes)
+        return TileCoding(*data_ranges(self._measured), **sizes)
 
     def _network(self) -> FeatureMap:
         if self.target.network is None:
@@ -176,7 +153,8 @@ class FeatureChoice:
             return OneHot(self.target.space)
         if (self.states != self.states.round()).any():
             raise WislstdError("one-hot features need discrete observations. Use tiles or fourier.")
-        return self._seen_states()
+        return self._seen_states(self.states)
 
-    def _seen_states(self) -> FeatureMap:
-        return SampledTiles.one_per_state(self.states)
+    @staticmethod
+    def _seen_states(states: FloatArray) -> SampledTiles:
+        return SampledTiles.one_per_state(states)

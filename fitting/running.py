@@ -12,9 +12,9 @@ import numpy as np
 from ..common.errors import SolveError, WislstdError
 from ..common.settings import Settings
 from ..estimators import ESTIMATORS, LSTD, START_VALUE_ESTIMATORS, StartValueEstimator, emphasis
-from ..features import FeatureMap
+from ..features import FeatureMap, features_from_config
 from .sample import Sample
-from .value_function import ValueFunction
+from .value_function import ValueFunction, Values
 
 MAIN = "wis-lstd"
 PILOT_ROWS = 3_000
@@ -26,7 +26,7 @@ RIDGE, ONE_HOT_RIDGE = 1.0, 0.01
 QUICK_FEATURES = 1024
 """Up to this many features, a solve takes less time than a thousand environment steps."""
 
-Outcome = ValueFunction | float | SolveError
+Outcome = Values | float | SolveError
 """What an estimator gives: values, a start value alone, or the reason why it has neither."""
 
 
@@ -97,9 +97,9 @@ class Running:
         ]
         return cls(variants, features, base, settings.emphasis or 0.0, settings.ridge is None)
 
-    def add(self, sample: Sample) -> None:
-        """Learn from the next rows."""
-        values = self.base(sample.states)
+    def add(self, sample: Sample, base: Values | None = None) -> None:
+        """Learn from the next rows. Doubly robust variants take a `base` of any kind."""
+        values = (base or self.base)(sample.states)
         interest, self.carry = emphasis(sample.rho, sample.last, self.emphasis, self.carry)
         learners = []
         for variant, estimator in self.estimators.items():
@@ -157,7 +157,7 @@ class Running:
     def state(self) -> dict[str, Any]:
         """JSON values and arrays from which `from_state` goes on exactly."""
         return vars(self) | {
-            "features": self.features and self.base.describe_map(self.features),
+            "features": self.features and self.features.config(),
             "base": self.base.config(),
             "estimators": [estimator.state() for estimator in self.estimators.values()],
         }
@@ -165,11 +165,10 @@ class Running:
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> Self:
         """The inverse of `state`."""
-        base = ValueFunction.from_config(state["base"])
         parts: dict[str, Any] = dict(state) | {
             "variants": [Variant(*variant) for variant in state["variants"]],
-            "features": None if state["features"] is None else base.find_map(state["features"]),
-            "base": base,
+            "features": state["features"] and features_from_config(state["features"]),
+            "base": ValueFunction.from_config(state["base"]),
         }
         learned = parts.pop("estimators")
         running = cls(**parts)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
+from enum import IntEnum
 from functools import cached_property
 from typing import Any
 
@@ -10,13 +11,23 @@ import numpy as np
 from ..common.arrays import Array, BoolArray, Features, FloatArray, IntArray
 from ..common.errors import SolveError, WislstdError
 from ..estimators import Estimator, effective_sample_size, emphasis, importance_weights
+from ..estimators.scan import forward_scan, scan
 from ..experience import Transitions
+from ..experience.transitions import with_boundaries
 from ..features import FeatureMap
 
 SAMPLE_ROWS = 200_000
 """The most rows that are kept for the automatic fit."""
 CHUNK_ROWS = 4096
 DECAYS = (0.0, 0.3, 0.5, 0.6, 0.7, 0.75, 0.8, 0.83, 0.86, 0.88, 0.9, 0.92, 0.94, 0.95)
+
+
+class Ratios(IntEnum):
+    """Where importance ratios come from."""
+
+    LOGGED = 0
+    ESTIMATED = 1
+    KERNEL = 2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,25 +50,43 @@ class Sample:
     """Each row's number in its episode, or −1 where the beginning was lost."""
     action: Array | None = None
     action_mask: BoolArray | None = None
+    target_prob: FloatArray | None = None
+    behavior_prob: FloatArray | None = None
+    ratios: Array | None = None
+    """Where each row's ρ comes from, as `Ratios`."""
+    dropped_reward: FloatArray | None = None
+    """That of one more step of the episode, whose next observation is unknown; otherwise NaN."""
+    fold: Array | None = None
+    """0 or 1, for cross-fitting."""
+    cluster: IntArray | None = None
+    """Rows whose errors may be related share a number: that of their episode when it was folded."""
 
     @classmethod
-    def of(cls, batch: Transitions, gamma: float, next_step: int = 0) -> "Sample":
+    def of(
+        cls, batch: Transitions, gamma: float, next_step: int = 0, ratios: Ratios = Ratios.LOGGED
+    ) -> "Sample":
         """`next_step` is the number of the first row, if that goes on with an episode."""
-        start = np.append(not next_step, batch.last[:-1]) if batch.start is None else batch.start
+        (batch,) = with_boundaries([batch], next_step)
         if not np.isfinite(rho := batch.rho).all() or (rho < 0).any():
             raise WislstdError("A ratio target_prob / behavior_prob is negative or not finite.")
         return cls(
-            observation=np.asarray(batch.observation, np.float64),
-            next_observation=np.asarray(batch.next_observation, np.float64),
+            observation=_floating(batch.observation),
+            next_observation=_floating(batch.next_observation),
             reward=batch.reward,
             rho=rho,
             gamma_next=np.where(batch.terminated, 0.0, gamma),
             terminated=batch.terminated,
             last=batch.last,
-            start=start,
-            step=step_numbers(start, batch.last, next_step) if batch.step is None else batch.step,
+            start=np.asarray(batch.start),
+            step=np.asarray(batch.step),
             action=batch.action,
             action_mask=batch.action_mask,
+            target_prob=batch.target_prob,
+            behavior_prob=batch.behavior_prob,
+            ratios=np.full(len(batch), ratios, np.int8),
+            dropped_reward=np.where(
+                np.asarray(batch.shortened), np.asarray(batch.dropped_reward), np.nan
+            ),
         )
 
     @classmethod
@@ -110,7 +139,43 @@ class Sample:
     def _ends(self) -> IntArray:
         return np.flatnonzero(np.append(self.last[:-1], True))
 
+    def discounts(self) -> FloatArray:
+        """The product of γ from each episode's start, and 0 where the start was lost."""
+        return forward_scan(self.gamma_next * ~self.last, self.start.astype(float))
+
+    def at_states(self, column: Array) -> Array:
+        """A column's value for each of `states`: that of the row that it comes from."""
+        return np.append(column, column[self._ends])
+
     @property
+    def folds(self) -> Array:
+        return np.zeros(len(self), np.int8) if self.fold is None else self.fold
+
+    @property
+    def clusters(self) -> IntArray:
+        return self.episode if self.cluster is None else self.cluster
+
+    @property
+    def halves(self) -> tuple[slice, slice]:
+        """The rows of each fold, in a sample whose fold 0 comes first."""
+        middle = len(self) - int(self.folds.sum())
+        return slice(middle), slice(middle, None)
+
+    @property
+    def dropped_rewards(self) -> FloatArray:
+        return np.full(len(self), np.nan) if self.dropped_reward is None else self.dropped_reward
+
+    @property
+    def estimated(self) -> bool:
+        """Whether some ratios were not logged."""
+        return self.ratios is not None and bool(self.ratios.any())
+
+    @property
+    def by_kernel(self) -> bool:
+        """Whether some ratios are those of a blurred target."""
+        return self.ratios is not None and bool((self.ratios == Ratios.KERNEL).any())
+
+    @cached_property
     def episode(self) -> IntArray:
         """The number of each row's episode."""
         return np.append(0, np.cumsum(self.last[:-1]))
@@ -119,9 +184,17 @@ class Sample:
         """δ = R + γ′ v(S′) − v(S), given v at each of `states`."""
         return self.reward + self.gamma_next * values[self.following] - values[: len(self)]
 
+    def traced(self, errors: FloatArray) -> FloatArray:
+        """Each row's sum of TD errors for as long as the behavior acts as the target would.
+
+        This is the Retrace return (Munos et al., 2016) minus v(S), given the row's own action.
+        """
+        follows = np.append(np.minimum(self.rho[1:], 1), 0.0) * ~self.last
+        return scan(self.gamma_next * follows, errors)
+
     def _featurized(self, features: FeatureMap) -> Iterator[tuple[slice, Features, Features]]:
         """The rows, φ and φ′ of one chunk after another. Each state is mapped once."""
-        size = CHUNK_ROWS * (16 if features.binary else 1)
+        size = CHUNK_ROWS * (8 if features.binary and self.width < 50 else 1)
         for first in range(0, len(self), size):
             chunk = self[rows := slice(first, min(first + size, len(self)))]
             phi = features(chunk.states)
@@ -132,13 +205,19 @@ class Sample:
         learners: Sequence[tuple[Estimator, float]],
         features: FeatureMap,
         reward: FloatArray,
-        interest: FloatArray,
+        interest: FloatArray | None = None,
     ) -> None:
         """Update each estimator, at its λ, with these steps and the given rewards."""
         for rows, phi, phi_next in self._featurized(features):
             for estimator, trace_decay in learners:
                 columns = self.rho[rows], self.gamma_next[rows], trace_decay, self.last[rows]
-                estimator.update_batch(phi, reward[rows], phi_next, *columns, interest[rows])
+                estimator.update_batch(
+                    phi,
+                    reward[rows],
+                    phi_next,
+                    *columns,
+                    1.0 if interest is None else interest[rows],
+                )
 
     def best_constant(self) -> float:
         """WIS-LSTD(0) with the one feature φ = 1."""
@@ -168,12 +247,9 @@ class Sample:
         return _largest([effective_sample_size(self.interest(decay)) for decay in DECAYS], share)
 
 
-def step_numbers(start: BoolArray, last: BoolArray, next_step: int = 0) -> IntArray:
-    """Count from each start. −1 marks the rows of an episode whose start is missing."""
-    rows = np.arange(len(start))
-    first = np.maximum.accumulate(rows * np.append(True, last[:-1]))
-    offset = np.where(start[first], 0, np.where((first == 0) & (next_step > 0), next_step, -1))
-    return np.where(offset < 0, -1, rows - first + offset)
+def _floating(rows: Array) -> Array:
+    """float32 stays, since wide observations take much memory."""
+    return rows if rows.dtype == np.float32 else np.asarray(rows, np.float64)
 
 
 def thinned(rows: Array, most: int) -> Array:

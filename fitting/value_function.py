@@ -1,6 +1,6 @@
 """A value function: a constant, plus linear functions of one or more feature maps."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,6 +10,9 @@ from ..common.arrays import Array, FloatArray
 from ..common.errors import WislstdError
 from ..features import FeatureMap, features_from_config
 from .sample import CHUNK_ROWS
+
+Values = Callable[[Array], FloatArray]
+"""Any function from a batch of states to their values."""
 
 
 @dataclass(frozen=True)
@@ -41,16 +44,6 @@ class ValueFunction:
         """JSON values and arrays from which `from_config` rebuilds the function."""
         terms = [{"features": f.config(), "weights": theta} for f, theta in self.terms.items()]
         return {"constant": self.constant, "terms": terms, "limits": self.limits}
-
-    def describe_map(self, features: FeatureMap) -> int | dict[str, Any]:
-        """A map's place among the terms if it has one, so that it is not saved twice."""
-        return list(self.terms).index(features) if features in self.terms else features.config()
-
-    def find_map(self, description: int | Mapping[str, Any]) -> FeatureMap:
-        """The inverse of `describe_map`."""
-        if isinstance(description, int):
-            return list(self.terms)[description]
-        return features_from_config(description)
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> "ValueFunction":

@@ -2,7 +2,7 @@
 
 from .curves import Curve, Panel, plot_curves
 from .dashboard import Dashboard
-from .plots import estimate_against_truth, ranking, save_figure, value_surface
+from .plots import estimate_against_truth, imagined_states, ranking, save_figure, value_surface
 from .result import Result
 from .summary import number, printable, table
 
@@ -12,6 +12,7 @@ __all__ = [
     "Panel",
     "Result",
     "estimate_against_truth",
+    "imagined_states",
     "number",
     "plot_curves",
     "printable",

@@ -14,7 +14,8 @@ if TYPE_CHECKING:
 LAYOUT = {
     "Value error against ground truth": ["value_error/.*"],
     "Start value": ["start_value/(estimate|truth|low|high)"],
-    "Effective sample size": [".*/effective_sample_size"],
+    "Episode return": ["episode_return/(estimate|truth|low|high)"],
+    "Effective steps": ["data/effective_sample_size"],
     "Importance ratios": ["data/.*_ratio"],
 }
 """The charts of the Custom Scalars tab, in order, with the tags that each overlays."""

@@ -51,15 +51,32 @@ def value_surface(states: Array, values: FloatArray) -> "Figure":
     return figure
 
 
+def imagined_states(logged: Array, imagined: Array, telling: Sequence[int]) -> "Figure":
+    """The target's states in a learned model, over the logged ones, in two columns."""
+    shifts = np.abs(imagined.mean(axis=0) - logged.mean(axis=0)) / (logged.std(axis=0) + 1e-12)
+    ranked = [*telling, *np.argsort(-shifts).tolist()]
+    columns = [column for column in dict.fromkeys(ranked) if column < logged.shape[1]][:2]
+    labels = [*(f"observation[{column}]" for column in columns), "density"]
+    figure, axes = _figure("Where the target would go", *labels[:2])
+    for rows, label, color in ((logged, "logged", "0.7"), (imagined, "target, imagined", "C3")):
+        if len(columns) == 1:
+            axes.hist(rows[:, 0], BINS, density=True, color=color, alpha=0.6, label=label)
+        else:
+            axes.plot(*rows[:, columns].T, ".", markersize=2, color=color, label=label)
+    axes.legend(loc="upper right", markerscale=4)
+    return figure
+
+
 def ranking(
+    what: str,
     names: Sequence[str],
     estimates: Sequence[float],
     intervals: Sequence[tuple[float, float]],
     reliable: Sequence[bool],
     truths: Sequence[float] | None,
 ) -> "Figure":
-    """Start values with their intervals, the first name on top."""
-    figure, axes = _figure("Start values with 95% intervals", "start value", "")
+    """Estimates with their intervals, the first name on top."""
+    figure, axes = _figure(f"{what.capitalize()}s with 95% intervals", what, "")
     figure.set_size_inches(8, 1.6 + 0.45 * len(names))
     figure.set_layout_engine("constrained")
     rows, colors = -np.arange(len(names)), ["C0" if sound else "C3" for sound in reliable]

@@ -21,6 +21,8 @@ class Result:
     """The target's discounted value, averaged over start states, with no time limit."""
     interval: tuple[float, float]
     """95%, for `start_value`."""
+    episode_return: dict[str, Any] | None = None
+    """Its `estimate`, `horizon`, `interval`, `verdict`, `reasons` and `truth`, given a horizon."""
     truth: dict[str, Any] | None
     value_error: float | None
     """The root mean squared error over the truth's probe states."""
@@ -38,6 +40,8 @@ class Result:
         """The inverse of `write`."""
         try:
             content = json.loads(path.read_bytes())
+            if earned := content.get("episode_return"):
+                earned["interval"] = tuple(earned["interval"])
             return cls(**content | {"interval": tuple(content["interval"])})
         except (LookupError, TypeError, ValueError) as error:
             raise WislstdError(f"{path} is damaged: {error!r}") from error

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-WIDTH = 100
-LABEL = 13
+WIDTH = 120
+LABEL = 16
 FIRST_CARDS = [
     {"plugin": "scalars", "tag": t} for t in ("value_error/rmse", "start_value/estimate")
 ]
@@ -64,49 +64,68 @@ def printable(text: str) -> str:
 
 
 def _entries(result: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
-    settings, facts = result["settings"], result["diagnostics"]
+    """A result of format version 1 lacks some diagnostics."""
+    settings, facts, earned = result["settings"], result["diagnostics"], result["episode_return"]
     for position, reason in enumerate(result["reasons"]):
         yield "" if position else "UNRELIABLE", reason
-    low, high = map(number, result["interval"])
-    interval = f"95% interval {low} to {high}, {result['verdict']}"
-    yield "Start value", f"{number(result['start_value'])}  ({interval})"
-    if (truth := result["truth"]) is not None:
-        error = result["start_value"] - truth["start_value"]
-        value = number(truth["start_value"])
-        if (noise := truth["standard_error"] or 0) > 1e-9 * abs(truth["start_value"]):
-            value += f" ± {noise:.2g}"
-        yield "Truth", f"{value}, so the estimate is off by {error:+.3g}"
-        yield "", truth["method"]
-        scales = f"a constant guess has {number(truth['constant_error'], 3)}"
-        scales += f"; the truth's own noise is {truth['noise']:.2g}" if truth["noise"] else ""
-        yield "Value error", f"{number(result['value_error'], 3)}  ({scales})"
+    if earned is None:
+        yield "Episode return", "not given, since no time limit is known. --horizon sets one"
+    else:
+        meaning = f"the sum of rewards over at most {earned['horizon']:,} steps"
+        yield "Episode return", f"{_judged(earned['estimate'], earned)}: {meaning}"
+        own = [reason for reason in earned["reasons"] if reason not in result["reasons"]]
+        yield from (("", reason) for reason in own)
+    ending = f"over {end:,} steps" if (end := facts.get("values_end_at")) else "with no time limit"
+    meaning = f"rewards discounted by {settings['gamma']:g}, {ending}"
+    yield "Start value", f"{_judged(result['start_value'], result)}: {meaning}"
+    yield from _against_truth(result)
     for position, (name, scores) in enumerate(result["baselines"].items()):
         text = scores["failure"] or f"start value {number(scores['start_value'])}"
         if scores["value_error"] is not None:
             text += f", value error {scores['value_error']:.3g}"
         yield "" if position else "Baselines", f"{name}: {text}"
-    if settings["env"]:
-        yield "Environment", settings["env"]
-    yield "Target", settings["target_description"] or "the log's target_prob"
+    where = f", on {settings['env']}" if settings["env"] else ""
+    yield "Target", (settings["target_description"] or "the log's target_prob") + where
     behavior = "the log's" if settings["log"] else settings["behavior_description"] or "yours"
-    if settings["behavior_estimated"]:
-        behavior += ", with probabilities estimated from it, whose error the interval leaves out"
+    behavior += ", with probabilities estimated" * settings["behavior_estimated"]
+    if facts.get("behavior_return") is not None:
+        behavior += f"; its own episodes earned {number(facts['behavior_return'])}"
     yield "Behavior", behavior
+    worth = facts.get("effective_steps", facts["effective_sample_size"]) or 0
     data = f"{settings['steps']:,} steps in {facts['episodes']:,} episodes"
-    data += f", effective sample size {facts['effective_sample_size'] or 0:,.0f}"
-    yield "Data", f"{data}, gamma {settings['gamma']:g}, seed {settings['seed']}"
-    clipped = f"; {facts['clipped_share']:.1%} of states clipped" if facts["clipped_share"] else ""
-    yield "Features", settings["feature_description"] + clipped
+    yield "Data", f"{data}, worth {worth:,.0f} effective steps; seed {settings['seed']}"
     parts = [
         f"{name.replace('_', ' ')} {settings[name]:g}"
         + " (chosen)" * (name in settings["automatic"])
         for name in ("trace_decay", "ridge", "emphasis")
     ]
-    yield "Fit", ", ".join(parts)
-    made = [trial for trial in result["trials"] if trial["start_value"] is not None]
-    for position, trial in enumerate(made if len(made) > 1 else []):
-        marks = f"held-out error {number(trial['held_out_error'], 3)}, start value "
-        yield (
-            "" if position else "Tried",
-            f"{trial['name']}: {marks}{number(trial['start_value'])}",
+    if facts["clipped_share"] > 0.01:
+        parts.append(f"{facts['clipped_share']:.0%} of states clipped")
+    yield "Fit", f"{settings['feature_description']}; {', '.join(parts)}"
+    if assumptions := facts.get("assumptions"):
+        yield "Assumes", " and ".join(assumptions)
+    yield from (("Note", note) for note in settings.get("notes", ()))
+
+
+def _judged(estimate: float, judged: Mapping[str, Any]) -> str:
+    low, high = map(number, judged["interval"])
+    return f"{number(estimate)}  (95% interval {low} to {high}, {judged['verdict']})"
+
+
+def _against_truth(result: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    truth, earned = result["truth"], (result["episode_return"] or {}).get("truth")
+    known = [
+        f"{name} {number(one[key])}"
+        + f" ± {one['standard_error']:.2g}" * (one["standard_error"] > 1e-9 * abs(one[key]))
+        for name, key, one in (
+            ("episode return", "mean", earned),
+            ("start value", "start_value", truth),
         )
+        if one is not None
+    ]
+    if known:
+        yield "Truth", ", ".join(known)
+    if truth is not None:
+        scales = f"a constant guess has {number(truth['constant_error'], 3)}"
+        scales += f"; the truth's own noise is {truth['noise']:.2g}" if truth["noise"] else ""
+        yield "Value error", f"{number(result['value_error'], 3)}  ({scales})"

@@ -11,7 +11,22 @@ def run(options: CompareOptions) -> None:
     from wislstd.reporting.summary import files
     from wislstd.studies.compare import compare
 
-    print(compare(options))
+    env = options.env if options.log else options.env_id(options.targets[0])
+    comparison = compare(
+        options.targets,
+        log=options.log or None,
+        env=env,
+        baseline=options.baseline,
+        steps=options.steps,
+        columns=options.column_map(),
+        estimate_behavior=options.estimate_behavior,
+        out=options.out,
+        truth=options.truth,
+        workers=options.workers(),
+        **options.problem_options(),
+        **options.settings(),
+    )
+    print(comparison, end="\n\n")
     contents = "comparison.json, comparison.png and a run for each target"
     print(files(options.out, contents, dashboard=True))
 

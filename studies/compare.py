@@ -1,190 +1,193 @@
-"""Ranking several targets on the same transitions."""
+"""Evaluating several targets on the same transitions."""
 
-import itertools
-import math
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from tqdm import tqdm
-
 from ..agents.agent import PolicyEvaluationAgent
-from ..agents.problem import ABOUT_LOG, open_env
-from ..assessment.verdict import Z95, standard_error
+from ..agents.batches import log_batches
+from ..agents.learner import Fitted
+from ..agents.problem import open_env
 from ..common.archive import write_json
 from ..common.errors import WislstdError
-from ..experience import Transitions, collect_rounds
-from ..policies.compatibility import require_same_actions, require_same_observations
-from ..reporting import Result, number, printable, ranking, save_figure, table
-from .options import CompareOptions
+from ..common.parallel import ClusterError, Workers
+from ..common.progress import shown
+from ..experience import LogSource, collect_rounds
+from ..fitting.model_based import Models
+from ..fitting.sample import SAMPLE_ROWS
+from ..reporting import ranking, save_figure
+from ..reporting.comparison import MEASURES, Comparison
+from .ranking import ranked
 from .run_folder import claimed
 from .train import finish
 
-
-@dataclass(frozen=True)
-class Difference:
-    """The start value of `higher` minus that of `lower`."""
-
-    higher: str
-    lower: str
-    difference: float
-    interval: tuple[float, float]
-    separated: bool
-    """Whether the interval leaves out 0."""
+Agents = dict[str, PolicyEvaluationAgent]
 
 
-@dataclass(frozen=True, repr=False)
-class Comparison:
-    """The results by name, best first. The last two fields need ground truth."""
+def compare(
+    targets: Sequence[Any] | Mapping[str, Any],
+    *,
+    log: LogSource | None = None,
+    env: Any = None,
+    baseline: Any = None,
+    steps: int = 100_000,
+    columns: Mapping[str, Any] | None = None,
+    estimate_behavior: bool = False,
+    out: str | Path | None = None,
+    truth: bool = True,
+    **options: Any,
+) -> Comparison:
+    """Rank targets by episode return and by start value. One learned model serves them all.
 
-    results: dict[str, Result]
-    differences: list[Difference]
-    rank_correlation: float | None
-    regret: float | None
-    """The best true value minus that of the top choice."""
+    Args:
+        targets: Anything that `PolicyEvaluationAgent` takes as a target, or the same by name.
+        log: The behavior's transitions. Without one, a behavior takes `steps` steps in `env`.
+        env: The environment. Beside a log, it gives the time limit and ground truth.
+        baseline: The policy in service, or its name, for each other's gain over it.
+        steps: The steps of a live comparison.
+        columns: The log's names for our columns.
+        estimate_behavior: Disregard any logged behavior probabilities, and estimate them.
+        out: A new folder for comparison.json, comparison.png and a run for each target.
+        truth: Whether to measure ground truth, where there is an environment.
+        **options: As for `PolicyEvaluationAgent`.
+    """
+    named, baseline = _named(targets, baseline)
+    if log is None and env is None:
+        raise WislstdError("Give a log or an environment to compare the targets on.")
+    folder, failures = None if out is None else Path(out), dict[str, str]()
 
-    def __repr__(self) -> str:
-        rows = [
-            [rank, name, one.start_value, " to ".join(map(number, one.interval)), one.verdict]
-            + ([one.truth["start_value"]] if one.truth else [])
-            for rank, (name, one) in enumerate(self.results.items(), 1)
-        ]
-        header = ["rank", "target", "start value", "95% interval", "verdict", "truth"]
-        lines = [f"UNRELIABLE {n}: {why}" for n, one in self.results.items() for why in one.reasons]
-        neighbors = set(itertools.pairwise(self.results))
-        notes = [
-            _sentence(pair) for pair in self.differences if (pair.higher, pair.lower) in neighbors
-        ]
-        if self.regret is not None:
-            correlation, regret = number(self.rank_correlation), number(self.regret)
-            notes.append(f"Rank correlation with the truth {correlation}; regret {regret}.")
-        ranked = table(header[: len(rows[0])], rows)
-        return "\n".join([*map(printable, lines), ranked, "", *map(printable, notes)])
+    @contextmanager
+    def apart(name: str) -> Iterator[None]:
+        """One target's refusal stops no other, unless it is the last."""
+        try:
+            yield
+        except ClusterError:
+            raise
+        except WislstdError as error:
+            failures[name] = str(error)
+            agents.pop(name, None)
+            if len(failures) == len(named):
+                raise WislstdError(next(iter(failures.values()))) from error
 
-
-def compare(options: CompareOptions) -> Comparison:
-    """Write comparison.json, comparison.png and a run for each target into `options.out`."""
-    out, total = options.out, None if options.log else options.steps
-    with claimed(out):
-        agents = dict(zip(_names(options.targets), _agents(options), strict=True))
-        with tqdm(total=total, unit="step", unit_scale=True, disable=None) as bar:
-            for batches in _shared_batches(list(agents.values()), options):
-                for agent, batch in zip(agents.values(), batches, strict=True):
+    with claimed(folder) if folder else nullcontext():
+        behavior, epsilon = options.pop("behavior", None), options.pop("epsilon", None)
+        if env is not None:
+            env = open_env(env, options.pop("env_kwargs", None), next(iter(named.values())))
+        agents: Agents = {}
+        models: Models = {}
+        for name, target in named.items():
+            with apart(name):
+                board = folder and folder / name
+                agents[name] = agent = PolicyEvaluationAgent(
+                    env, target, tensorboard_log=board, truth=truth, **options
+                )
+                agent.warns, agent.learner.models = False, models  # The table leads with reasons.
+        _share_behavior(agents, behavior, epsilon, options.get("trust", False))
+        if log is None:
+            _collect(agents, steps)
+        for name, agent in [*agents.items()] if log is not None else []:
+            assert log is not None
+            with apart(name):
+                given = log, columns, estimate_behavior, SAMPLE_ROWS, agent.settings.seed
+                for batch in log_batches(agent.problem, *given):
                     agent.add(batch)
-                bar.update(len(batches[0]))
-        unranked = {}
-        for name, agent in agents.items():
-            try:
-                unranked[name] = finish(agent, out / name)
-            except WislstdError as error:
-                raise WislstdError(f"{name} cannot be evaluated. {error}") from error
-    results = dict(sorted(unranked.items(), key=lambda item: -item[1].start_value))
-    pairs = itertools.combinations(results, 2)
-    differences = [_difference(high, low, agents, results) for high, low in pairs]
-
-    estimates = [result.start_value for result in results.values()]
-    truths = [result.truth["start_value"] for result in results.values() if result.truth]
-    comparison = Comparison(
-        results,
-        differences,
-        _rank_correlation(estimates, truths) if truths else None,
-        max(truths) - truths[0] if truths else None,
-    )
-    intervals = [result.interval for result in results.values()]
-    reliable = [not result.reasons for result in results.values()]
-    figure = ranking(list(results), estimates, intervals, reliable, truths or None)
-    save_figure(out / "comparison.png", figure)
-    write_json(out / "comparison.json", asdict(comparison))
+        _fit(agents, options.get("workers") or Workers())
+        results = {}
+        for name, agent in [*agents.items()]:
+            with apart(name):
+                if folder:
+                    results[name] = finish(agent, folder / name)
+                else:
+                    results[name] = agent.evaluate() if truth and env else agent.result()
+    comparison = ranked(agents, results, baseline, failures)
+    if folder:
+        _write(comparison, folder)
     return comparison
 
 
-def _agents(options: CompareOptions) -> list[PolicyEvaluationAgent]:
-    """One agent for each target, sharing the environment and the behavior."""
-    arguments = options.problem_options()
-    behavior, epsilon = arguments.pop("behavior"), arguments.pop("epsilon")
-    env = options.env if options.log else options.env_id(options.targets[0])
-    source = None if env is None else open_env(env, arguments["env_kwargs"], options.targets[0])
-    agents = [
-        PolicyEvaluationAgent(
-            source,
-            target,
-            tensorboard_log=options.out / name,
-            truth=options.truth,
-            workers=options.workers(),
-            **arguments,
-            **options.settings(),
-        )
-        for name, target in zip(_names(options.targets), options.targets, strict=True)
-    ]
-    targets = [target for agent in agents if (target := agent.problem.target)]
-    for target in targets[1:]:
-        require_same_observations(target.observation_space, targets[0].observation_space)
-        require_same_actions(target.action_space, targets[0].action_space)
-    for agent in agents:
-        agent.problem = agent.problem.acting(targets, behavior, epsilon, options.trust)
-        agent.warns = False  # The table leads with it.
-    return agents
+def _share_behavior(agents: Agents, behavior: Any, epsilon: float | None, trust: bool) -> None:
+    targets = [target for agent in agents.values() if (target := agent.problem.target)]
+    for agent in agents.values():
+        agent.problem = agent.problem.acting(targets, behavior, epsilon, trust)
 
 
-def _shared_batches(
-    agents: list[PolicyEvaluationAgent], options: CompareOptions
-) -> Iterator[Sequence[Transitions]]:
-    """The same rows for every agent, collected or read once, with each one's target_prob."""
-    problems = [agent.problem for agent in agents]
-    if not options.log:
-        source, _, behavior = problems[0].live()
-        targets = [problem.live()[1] for problem in problems]
-        steps, seed = options.steps, options.seed
-        yield from collect_rounds(source, behavior, targets, steps, seed, 0, options.workers())
-        return
-    batches = problems[0].read(options.log, options.column_map(), options.estimate_behavior)
-    copies = zip(problems, itertools.tee(batches, len(problems)), strict=True)
-    streams = [problem.prepared(copy, options.estimate_behavior) for problem, copy in copies]
-    yield from zip(*streams, strict=True)
-    for problem in problems:
-        problem.origin.update({name: problems[0].origin[name] for name in ABOUT_LOG})
+def _collect(agents: Agents, steps: int) -> None:
+    first = next(iter(agents.values()))
+    (source, _, behavior), targets = (
+        first.problem.live(),
+        [a.problem.live()[1] for a in agents.values()],
+    )
+    rounds = collect_rounds(source, behavior, targets, steps, first.settings.seed, 0, first.workers)
+    for batches in shown(rounds, "Collecting"):
+        for agent, batch in zip(agents.values(), batches, strict=True):
+            agent.add(batch)
 
 
-def _names(targets: Sequence[str]) -> list[str]:
-    """The shortest tails of the paths that tell them apart, as folder names."""
-    paths = [Path(target).resolve() for target in targets]
-    if len(set(paths)) < max(len(paths), 2):
+def _fit(agents: Agents, workers: Workers) -> None:
+    """The first fit leaves its model for the others, which workers then share out."""
+    learners = [agent.learner for agent in agents.values() if not agent.learner.fitted]
+    for group, where in ((learners[:1], Workers()), (learners[1:], workers)):
+        jobs = [learner.job() for learner in group]
+        for fitted, learner in zip(where.map(_attempt, jobs), group, strict=True):
+            learner.fitted = fitted
+
+
+def _attempt(job: Any) -> Fitted | None:
+    """A refusal comes again, in its turn, when the result is asked for."""
+    try:
+        fitted: Fitted = job()
+    except WislstdError:
+        return None
+    return fitted
+
+
+def _write(comparison: Comparison, folder: Path) -> None:
+    measure = "episode_return" if comparison.episode_return else "start_value"
+    readings = comparison.readings(measure)
+    keys = "estimate", "interval", "reasons", "truth"
+    estimates, intervals, reasons, truths = ([one[k] for one in readings.values()] for k in keys)
+    reliable, known = [not why for why in reasons], None if None in truths else truths
+    figure = ranking(MEASURES[measure], list(readings), estimates, intervals, reliable, known)
+    save_figure(folder / "comparison.png", figure)
+    write_json(folder / "comparison.json", asdict(comparison))
+
+
+def _named(
+    targets: Sequence[Any] | Mapping[str, Any], baseline: Any
+) -> tuple[dict[str, Any], str | None]:
+    """The targets by name, the baseline among them, and the baseline's name."""
+    given = dict(targets) if isinstance(targets, Mapping) else {}
+    listed = list(given.values() if given else targets)
+    if isinstance(baseline, str) and baseline in given:
+        baseline = given[baseline]
+    keys = list(map(_identity, listed))
+    if baseline is not None and _identity(baseline) not in keys:
+        listed.append(baseline)
+        keys.append(_identity(baseline))
+    if isinstance(targets, str) or len(set(keys)) < max(len(keys), 2):
         raise WislstdError("Name two or more targets, each once.")
-    for depth in range(1, max(len(path.parts) for path in paths)):
-        names = ["-".join(path.parts[1:][-depth:]).removesuffix(".zip") for path in paths]
+    names = [*map(str, given), "baseline"][: len(listed)] if given else _names(listed, keys)
+    if len(set(names)) < len(names) or any(Path(n).name != n or not n.strip(".") for n in names):
+        raise WislstdError(f"The targets' names must differ, and be fit for folders: {names}.")
+    chosen = None if baseline is None else names[keys.index(_identity(baseline))]
+    return dict(zip(names, listed, strict=True)), chosen
+
+
+def _identity(target: Any) -> Path | int:
+    return Path(target).resolve() if isinstance(target, str | os.PathLike) else id(target)
+
+
+def _names(targets: Sequence[Any], keys: Sequence[Path | int]) -> list[str]:
+    """The shortest tails of the paths that tell them apart, and the names of functions."""
+    parts = [
+        key.parts[1:] if isinstance(key, Path) else (getattr(one, "__name__", type(one).__name__),)
+        for one, key in zip(targets, keys, strict=True)
+    ]
+    for depth in range(1, max(map(len, parts)) + 1):
+        names = ["-".join(one[-depth:]).removesuffix(".zip") for one in parts]
         if len(set(names)) == len(names) and all(name.strip(".") for name in names):
             return names
-    return [f"target-{position}" for position in range(1, len(paths) + 1)]
-
-
-def _difference(
-    higher: str, lower: str, agents: dict[str, PolicyEvaluationAgent], results: dict[str, Result]
-) -> Difference:
-    """Both see the same start states, so that part of their errors is taken in pairs."""
-    one, other = results[higher], results[lower]
-    gap = one.start_value - other.start_value
-    if one.reasons or other.reasons:
-        ends = one.interval[0] - other.interval[1], one.interval[1] - other.interval[0]
-        return Difference(higher, lower, gap, ends, separated=ends[0] > 0)
-    learners = agents[higher].learner, agents[lower].learner
-    paired = np.subtract(*(one.function()(one.statistics.start_states) for one in learners))
-    margins = [result.diagnostics["fit_margin"] for result in (one, other)]
-    margin = math.hypot(Z95 * standard_error(paired), *margins)
-    return Difference(higher, lower, gap, (gap - margin, gap + margin), separated=gap > margin)
-
-
-def _rank_correlation(estimates: list[float], truths: list[Any]) -> float | None:
-    """Spearman's, which is undefined if either side is all ties."""
-    from scipy.stats import spearmanr
-
-    varied = np.ptp(estimates) and np.ptp(truths)
-    return float(spearmanr(estimates, truths).statistic) if varied else None
-
-
-def _sentence(pair: Difference) -> str:
-    gap = f"{number(pair.difference)} (95% interval {' to '.join(map(number, pair.interval))})"
-    if pair.separated:
-        return f"{pair.higher} beats {pair.lower} by {gap}."
-    return f"The data cannot separate {pair.higher} from {pair.lower}: they differ by {gap}."
+    return [f"target-{position}" for position in range(1, len(parts) + 1)]

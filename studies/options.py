@@ -58,7 +58,7 @@ class _Logged:
     columns: Annotated[tuple[str, ...], _shown("OURS=THEIRS ...")] = ()
     """The log's names for our columns, such as reward=r behavior_log_prob=logp."""
     estimate_behavior: Flag = False
-    """Estimate behavior probabilities that were never logged. Discrete actions only."""
+    """Disregard the log's behavior probabilities. Missing ones are always estimated."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -146,6 +146,8 @@ class _Compared:
     """Two or more SB3 .zip files or RL Zoo folders."""
     out: Path
     """A new folder for the table, the plot and a run for each target."""
+    baseline: OptionalPath = None
+    """The policy in service. Each other target is called better, worse or "cannot tell"."""
 
 
 @dataclass(frozen=True, kw_only=True)

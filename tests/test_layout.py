@@ -14,7 +14,7 @@ ROWS = [
     ["common"],
     ["envs", "estimators", "features", "policies"],
     ["experience"],
-    ["reporting", "truth", "wrappers"],
+    ["dynamics", "reporting", "truth", "wrappers"],
     ["fitting"],
     ["assessment"],
     ["agents"],

@@ -5,30 +5,32 @@ import json
 import os
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from ..common.archive import read_archive, write_archive
 from ..common.errors import WislstdError
-from .result import Truth
 
 __all__ = ["cached"]
 
-VERSION = 1
+VERSION = 2
+
+Kind = TypeVar("Kind")
 
 
-def cached(key: Any, measure: Callable[[], Truth]) -> Truth:
-    """The truth stored under a JSON key, measured and stored first if there is none."""
+def cached(key: Any, measure: Callable[[], dict[str, Any]], kind: Callable[..., Kind]) -> Kind:
+    """What is stored under a JSON key, measured first if need be. The key None stores nothing."""
+    if key is None:
+        return kind(**measure())
     text = json.dumps([VERSION, version("wislstd"), key])
     path = _folder() / "truth" / f"{hashlib.sha256(text.encode()).hexdigest()}.npz"
     with suppress(WislstdError, TypeError):
-        return Truth(**read_archive(path, "truth", VERSION))
-    truth = measure()
+        return kind(**read_archive(path, "truth", VERSION))
+    fields = measure()
     with suppress(OSError):
-        write_archive(path, "truth", VERSION, asdict(truth))
-    return truth
+        write_archive(path, "truth", VERSION, fields)
+    return kind(**fields)
 
 
 def _folder() -> Path:

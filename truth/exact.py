@@ -56,8 +56,28 @@ class TransitionTable:
             )
         )
 
+    def episode_return(self, target: Policy, horizon: int) -> float:
+        """The expected sum of rewards over at most so many steps."""
+        (moves, rewards, _), values = self._chain(target), np.zeros(len(self.starts))
+        for _ in range(horizon):
+            values = rewards + moves @ values
+        return float(self.starts @ values)
+
     def values(self, target: Policy, gamma: float) -> FloatArray:
         """Solve v = r + γPv. At γ = 1, v is NaN where the target may never terminate."""
+        (moves, rewards, endings), size = self._chain(target), len(self.starts)
+        solvable = np.ones(size, bool)
+        if gamma == 1:
+            can_end = _leads_to(moves, endings > 0)
+            solvable = ~_leads_to(moves, ~can_end)
+        system = sparse.eye_array(size, format="csr") - gamma * moves
+        values = np.full(size, np.nan)
+        if solvable.any():
+            values[solvable] = spsolve(system[solvable][:, solvable], rewards[solvable])
+        return values
+
+    def _chain(self, target: Policy) -> tuple[Any, Any, Any]:
+        """The target's moves, mean rewards and chances of terminating."""
         size = len(self.starts)
         columns = map(np.array, zip(*self._chances, strict=True))
         state, action, following, reward, terminated = columns
@@ -65,17 +85,10 @@ class TransitionTable:
         chance *= target_probability(target, state[:, None], action)
         goes_on = (chance > 0) & (terminated == 0)  # Terminal states need not be absorbing.
         edges = (chance[goes_on], (state[goes_on], following[goes_on]))
-        moves = sparse.csr_array(edges, shape=(size, size))
-        solvable = np.ones(size, bool)
-        if gamma == 1:
-            can_end = _leads_to(moves, np.bincount(state, chance * terminated, size) > 0)
-            solvable = ~_leads_to(moves, ~can_end)
-        system = sparse.eye_array(size, format="csr") - gamma * moves
-        values = np.full(size, np.nan)
-        if solvable.any():
-            rewards = np.bincount(state, chance * reward, size)
-            values[solvable] = spsolve(system[solvable][:, solvable], rewards[solvable])
-        return values
+        rewards, endings = (
+            1.0 * np.bincount(state, chance * x, size) for x in (reward, terminated)
+        )
+        return sparse.csr_array(edges, shape=(size, size)), rewards, endings
 
 
 def proved_table(source: EnvSource, target: Policy) -> TransitionTable | None:

@@ -18,7 +18,7 @@ from .episodes import Visit, behavior_actor, sample_visits, target_actor, walk
 from .exact import TransitionTable, proved_table
 from .probes import measure_probes
 from .result import Truth
-from .rollouts import require_discount
+from .rollouts import EndlessError, require_discount
 from .starts import measure_starts
 
 __all__ = ["is_slow", "measure_truth"]
@@ -101,10 +101,9 @@ def measure_truth(
     policies = (
         [fingerprint(target), fingerprint(behavior)] if cache and source.cacheable else [None]
     )
-    if None in policies:
-        return measure()
     settings = [float(gamma), str(seed), purpose, str(n_starts), str(n_probes), exact]
-    return cached([source.fingerprint, policies, settings], measure)
+    key = None if None in policies else [source.fingerprint, policies, settings]
+    return cached(key, lambda: vars(measure()), Truth)
 
 
 def is_slow(source: EnvSource, target: Policy) -> bool:
@@ -127,7 +126,7 @@ def _exact_truth(
     values, possible = table.values(target, gamma), table.starts > 0
     probes = np.array([episode.rows[step] for episode, step in visits])
     if np.isnan(values[possible]).any() or np.isnan(values[probes]).any():
-        raise WislstdError(
+        raise EndlessError(
             "The target may never terminate, so it has no value at gamma = 1. Use a lower gamma."
         )
     return Truth(

@@ -9,16 +9,21 @@ import numpy as np
 
 from ..common.arrays import Array, BoolArray, FloatArray, IntArray
 from ..common.errors import WislstdError
+from ..common.progress import shown
 from ..experience.live.copies import reseed
 from ..experience.live.lockstep import Lockstep
 from ..policies import Policy, is_deterministic
 from .episodes import target_actor
 
-__all__ = ["Rollouts", "head_steps", "require_discount", "roll_out"]
+__all__ = ["EndlessError", "Rollouts", "head_steps", "require_discount", "roll_out"]
 
 TAIL = 1e-4
 """A rollout stops once γ to the power of its length is below this."""
 MAX_STEPS = 20_000
+
+
+class EndlessError(WislstdError):
+    """Values with no time limit cannot be measured."""
 
 
 class Rollouts(NamedTuple):
@@ -80,7 +85,7 @@ def roll_out(
     limit = head if head_only else int(min(horizon, MAX_STEPS))
     returns, steps, running = np.zeros(count), np.full(count, limit), np.arange(count)
     heads, largest, overran = returns, 0.0, False
-    for step in range(limit):
+    for step in shown(range(limit), "Ground truth"):
         if step == head:
             heads = returns.copy()
         try:
@@ -88,9 +93,9 @@ def roll_out(
         except Exception as error:
             if not overran:
                 raise
-            raise WislstdError(
+            raise EndlessError(
                 f"The environment truncates by itself and cannot step on ({error!r}), so values "
-                "with no time limit cannot be measured. Move its limit into a TimeLimit wrapper."
+                "with no time limit cannot be measured."
             ) from error
         overran = overran or bool((truncated > terminated).any())
         returns[running] += gamma**step * rewards
@@ -105,7 +110,7 @@ def roll_out(
     tail_bounds = np.zeros(count)
     if len(batch) and not head_only:
         if horizon > MAX_STEPS:
-            raise WislstdError(
+            raise EndlessError(
                 f"The target did not terminate within {MAX_STEPS:,} steps, so its true value at "
                 f"gamma = {gamma} cannot be measured. Use a gamma of 0.9995 or less."
             )

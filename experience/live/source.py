@@ -16,7 +16,7 @@ import numpy as np
 from ...common.errors import WislstdError
 from ...common.parallel import Workers
 from ...common.spaces import Space, parts
-from .clocks import Clock, is_clock, with_clock
+from .clocks import Clock, Horizon, is_clock, with_clock
 from .copies import Template, copy_bytes
 from .equivalence import Reference
 from .lockstep import is_integer_box
@@ -131,6 +131,14 @@ class EnvSource:
                 yield [self._instance]
             elif self._make is not None:
                 yield [stack.enter_context(closing(self._make())) for _ in range(count)]
+
+    def ending_at(self, steps: int) -> "EnvSource":
+        """The same environment, terminating after so many steps or where it cuts an episode."""
+        ending, make = copy.copy(self), self._make
+        ending._make = make and (lambda: Horizon(make(), steps))
+        ending._instance = self._instance and Horizon(self._instance, steps)
+        ending.fingerprint = f"{self.fingerprint} ending at {steps}"
+        return ending
 
     def usable(self, workers: Workers | None) -> Workers:
         """The workers, or this process alone if there are no copies to send them."""

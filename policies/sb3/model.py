@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import cached_property, partial
 
 import numpy as np
@@ -36,7 +36,7 @@ class ModelPolicy:
     deterministic: bool = True
     epsilon: float = 0.0
     """If not 0, sampling is ε-greedy, as in DQN."""
-    training: Training | None = None
+    training: Training | None = field(default=None, metadata={"saved": False})
     """What it remembers of its training, unless the user has vouched for its inputs."""
 
     def distribution(self, rows: Array, masks: BoolArray | None = None) -> Distribution:

@@ -26,10 +26,14 @@ class Network(Protocol):
         ...
 
 
+@dataclass
 class InputEncoder:
     """Rows to a network's float32 input, with Discrete and MultiDiscrete columns one-hot."""
 
-    def __init__(self, space: Space) -> None:
+    space: Space
+
+    def __post_init__(self) -> None:
+        space = self.space
         kinds = spaces.Discrete | spaces.MultiDiscrete
         hot = np.concatenate([np.full(width(one), isinstance(one, kinds)) for one in parts(space)])
         sizes = np.where(hot, categories(space), 1)

@@ -6,14 +6,13 @@ from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any, NamedTuple, TypeVar
 
-from ...agents.learner import Learner
-from ...agents.report import scores
-from ...assessment.verdict import ratio_faults
+from ...agents.learner import Batch, Learner
+from ...agents.scoring import scores
+from ...assessment.verdict import wrong_ratios
 from ...common.errors import WislstdError
 from ...common.memory import require_memory
 from ...common.settings import Settings
 from ...estimators import ESTIMATORS
-from ...experience import Transitions
 from ...features import FeatureMap
 from ...fitting.feature_choice import FeatureChoice, parse_features
 from ...fitting.running import Outcome, Running, Variant, needs_values, require_known, takes_ridge
@@ -76,7 +75,7 @@ class Job:
     """All that a worker needs to score one group of settings on one seed's experience."""
 
     group: list[Variant]
-    data: Transitions
+    data: Batch
     settings: Settings
     """The discount, the emphasis and the seed."""
     target: Target
@@ -88,7 +87,7 @@ class Job:
 
     def run(self) -> tuple[list[list[Score]], list[str]]:
         """Each variant's scores, the last of them on all rows, and any doubts about the data."""
-        sample, statistics = Sample.of(self.data, self.settings.gamma), Statistics()
+        sample, statistics = Sample.of(self.data.transitions, self.settings.gamma), Statistics()
         statistics.add(sample)
         curves: dict[Variant, list[Score]] = {}
 
@@ -110,12 +109,15 @@ class Job:
             return [[failed(error, len(sample))]] * len(self.group), []
         for variants in _passes(self.group, features):
             attempt(variants, features)
-        return [curves[one] for one in self.group], list(ratio_faults(statistics))
+        fault = not self.data.ratios and wrong_ratios(statistics, from_log=True)
+        return [curves[one] for one in self.group], [fault.reason] if fault else []
 
     def _features(self, sample: Sample) -> FeatureMap | None:
         if (text := self.group[0].features) is None:
             return None
-        choice = FeatureChoice(sample[: self.pilot_rows].states, self.target, self.settings.seed)
+        choice = FeatureChoice(
+            sample[: self.pilot_rows].observation, self.target, self.settings.seed
+        )
         return self.wrapper_features or choice.named(text)
 
     def _outcomes(
@@ -134,7 +136,7 @@ class Job:
             settings = replace(self.settings, emphasis=None, estimator=names)
             learner = Learner(settings, self.target, self.wrapper_features)
             learner.add(self.data)
-            found = {AUTO: learner.function(), **learner.baselines()}
+            found: dict[str, Outcome] = {AUTO: learner.function(), **learner.baselines()}
             yield len(sample), {one: found[one.estimator] for one in fitted}
 
     def _score(self, rows: int, outcome: Outcome, statistics: Statistics) -> Score:

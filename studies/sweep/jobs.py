@@ -1,12 +1,14 @@
 """Running a sweep: collect once for each behavior and seed, fit in groups, and save each group."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tqdm import tqdm
 
+from ...agents.batches import log_batches
+from ...agents.learner import Batch
 from ...agents.problem import Problem
 from ...common.archive import read_archive, write_archive
 from ...common.errors import WislstdError
@@ -16,8 +18,9 @@ from ...common.paths import location
 from ...common.settings import Settings
 from ...common.spaces import width
 from ...experience import Transitions, collect_rounds, log_space
-from ...experience.logs.source import BATCH_ROWS
+from ...fitting.ratios import with_ratios
 from ...fitting.running import PILOT_ROWS, Variant
+from ...fitting.sample import SAMPLE_ROWS
 from ...fitting.target import Target
 from ...truth import Truth
 from ..options import TrainOptions
@@ -67,7 +70,7 @@ class _Sweep:
     grid: list[list[Variant]]
     problems: list[Problem]
     behaviors: list[Behavior]
-    log: Transitions | None
+    log: Batch | None
 
     @classmethod
     def prepare(cls, options: SweepOptions, grid: list[list[Variant]]) -> "_Sweep":
@@ -129,7 +132,7 @@ class _Sweep:
         data = dict(zip(runs, self._experience(runs), strict=True))
         parts, jobs = [], []
         for run, number in (part for part in todo if part[0] in data):
-            if isinstance(rows := data[run], Transitions):
+            if isinstance(rows := data[run], Batch):
                 parts.append((run, number))
                 jobs.append(self._job(run, number, rows))
             else:
@@ -139,7 +142,7 @@ class _Sweep:
             self._save(*part, *outcome)
             yield
 
-    def _experience(self, runs: list[_Run]) -> Iterable[Transitions | Score]:
+    def _experience(self, runs: list[_Run]) -> Iterable[Batch | Score]:
         if self.log is not None:
             return [self.log] * len(runs)
         live = [problem.live() for problem in self.problems]
@@ -147,17 +150,17 @@ class _Sweep:
         # A lone run spreads its rounds over the workers instead.
         outer, inner = (Workers(), workers) if len(runs) == 1 else (workers, None)
 
-        def collect(run: _Run) -> Transitions | Score:
+        def collect(run: _Run) -> Batch | Score:
             source, target, behavior = live[run.behavior]
             try:
                 rounds = collect_rounds(source, behavior, [target], steps, run.seed, workers=inner)
-                return Transitions.join([batch for (batch,) in rounds])
+                return _joined(list(with_ratios((batch for (batch,) in rounds), lambda: target)))
             except Exception as error:  # Recorded, so that the other runs are not lost.
                 return failed(error, steps)
 
         return outer.map(collect, runs)
 
-    def _job(self, run: _Run, number: int, data: Transitions) -> Job:
+    def _job(self, run: _Run, number: int, data: Batch) -> Job:
         options, problem = self.options, self.problems[run.behavior]
         target = (
             Target.of(problem.target) if problem.target else Target(space=log_space(options.log))
@@ -167,12 +170,13 @@ class _Sweep:
             data=data,
             settings=Settings(
                 gamma=options.gamma,
+                horizon=options.horizon,
                 emphasis=options.emphasis,
                 curve_every=options.curve_every,
                 seed=run.seed,
             ),
             target=target,
-            pilot_rows=BATCH_ROWS if options.log else PILOT_ROWS,
+            pilot_rows=SAMPLE_ROWS if options.log else PILOT_ROWS,
             wrapper_features=None if problem.source is None else problem.source.feature_map,
             truth=self.behaviors[run.behavior].truth,
             curves=options.curves,
@@ -195,14 +199,18 @@ class _Sweep:
         return [[Score(*point) for point in curve] for curve in saved["curves"]], saved["doubts"]
 
 
-def _read(problem: Problem, options: SweepOptions) -> Transitions:
+def _read(problem: Problem, options: SweepOptions) -> Batch:
     batches, held = [], 0
-    read = problem.read(options.log, options.column_map(), options.estimate_behavior)
-    for batch in problem.prepared(read, options.estimate_behavior):
-        batch.rho  # noqa: B018 (Refuses a log without target probabilities.)
-        _require_room(held := held + sum(column.nbytes for column in batch.columns().values()))
+    given = options.log, options.column_map(), options.estimate_behavior
+    for batch in log_batches(problem, *given, SAMPLE_ROWS, options.seed[0]):
+        batch.transitions.rho  # noqa: B018 (Refuses a log without target probabilities.)
+        _require_room(held := held + sum(c.nbytes for c in batch.transitions.columns().values()))
         batches.append(batch)
-    return Transitions.join(batches)
+    return _joined(batches)
+
+
+def _joined(batches: Sequence[tuple[Any, ...]]) -> Batch:
+    return Batch(Transitions.join([one[0] for one in batches]), max(one[1] for one in batches))
 
 
 def _row_bytes(problem: Problem) -> int:

@@ -6,14 +6,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from wislstd.agents.learner import Learner
-from wislstd.common.archive import read_archive, write_archive
+import wislstd
+from wislstd.agents.learner import Batch
 from wislstd.common.arrays import ActiveFeatures
 from wislstd.common.errors import WislstdError
-from wislstd.common.settings import Settings
 from wislstd.fitting.feature_choice import parse_features
-from wislstd.fitting.statistics import Thinned
-from wislstd.fitting.target import Target
+from wislstd.fitting.sample import Sample
+from wislstd.fitting.statistics import Statistics
 
 recursion = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "recursion.py"))[
     "recursion"
@@ -25,17 +24,17 @@ def dense(features):
     return features.toarray() if isinstance(features, ActiveFeatures) else features
 
 
-def error(learner, process, probes=PROBES):
+def error(agent, process, probes=PROBES):
     """As a share of a constant guess's."""
     truth = process.values(probes)
-    return np.sqrt(np.mean((learner.function()(probes) - truth) ** 2)) / truth.std()
+    return np.sqrt(np.mean((agent.predict(probes) - truth) ** 2)) / truth.std()
 
 
 @pytest.mark.parametrize("features", ["tiles:tiles=3,tilings=2", "fourier:order=3"])
 def test_a_set_ridge_gives_the_papers_estimator(spring, fitted, small_sample, features):
     data = spring().data(300)
-    learner = fitted(data, 7, features=features, ridge=0.5, trace_decay=0.7)
-    phi, n = learner.running.features, len(data)
+    agent = fitted(data, 7, features=features, ridge=0.5, trace_decay=0.7)
+    phi, n = agent.feature_map, len(data)
     matrix, vector = recursion(
         dense(phi(data.observation)),
         data.reward,
@@ -46,7 +45,7 @@ def test_a_set_ridge_gives_the_papers_estimator(spring, fitted, small_sample, fe
         data.last,
     )
     weights = np.linalg.solve(matrix + 0.5 * np.eye(len(vector)), vector)
-    np.testing.assert_allclose(learner.function()(PROBES), phi(PROBES) @ weights, atol=1e-8)
+    np.testing.assert_allclose(agent.predict(PROBES), phi(PROBES) @ weights, atol=1e-8)
 
 
 def test_tabular_defaults_give_the_values_of_the_counted_model(chain, fitted):
@@ -56,7 +55,7 @@ def test_tabular_defaults_give_the_values_of_the_counted_model(chain, fitted):
     np.add.at(counts, (taken.observation[:, 0], taken.next_observation[:, 0]), 1)
     rewards = np.bincount(taken.observation[:, 0], taken.reward)
     expected = np.linalg.solve(np.diag(counts.sum(axis=1)) - 0.9 * counts, rewards)
-    np.testing.assert_allclose(fitted(data).function()(np.arange(6)[:, None]), expected, atol=1e-4)
+    np.testing.assert_allclose(fitted(data).predict(np.arange(6)[:, None]), expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("width", [2, 12])
@@ -70,16 +69,16 @@ def test_named_features_get_a_ridge_and_a_trace_decay_that_work(spring, fitted, 
     assert error(fitted(spring().data(1000), features=features), spring()) < 0.25
 
 
-def test_the_result_does_not_depend_on_batching(spring, fitted, small_sample):
+def test_the_result_does_not_depend_on_batching(spring, fitted):
     data = spring().data(400)
-    whole, pieces = (fitted(data, batches).function()(PROBES) for batches in (1, 13))
+    whole, pieces = (fitted(data, batches).predict(PROBES) for batches in (1, 13))
     np.testing.assert_allclose(whole, pieces, atol=1e-9)
 
 
 def test_rows_beyond_the_sample_keep_improving_the_fit(chain, fitted, small_sample):
     data = chain.data(8000)
     errors = [
-        np.abs(fitted(data[:rows]).function()(np.arange(6)[:, None]) - chain.table).max()
+        np.abs(fitted(data[:rows]).predict(np.arange(6)[:, None]) - chain.table).max()
         for rows in (4000, 200_000)
     ]
     # Rewards have a noise of 1, so a value has a standard error near 10 / √rows.
@@ -89,10 +88,10 @@ def test_rows_beyond_the_sample_keep_improving_the_fit(chain, fitted, small_samp
 @pytest.mark.parametrize("settings", [{}, {"features": "tiles:tiles=4", "ridge": 1.0}])
 def test_memory_is_flat_beyond_the_sample(spring, fitted, small_sample, settings):
     batch = spring().data(2000)
-    learner, held = fitted(batch, **settings), []
+    agent, held = fitted(batch, **settings), []
     tracemalloc.start()
     for _ in range(8):
-        learner.add(batch)
+        agent.add(batch)
         held.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
     assert held[-1] - held[1] < batch.observation.nbytes * 2
@@ -100,26 +99,24 @@ def test_memory_is_flat_beyond_the_sample(spring, fitted, small_sample, settings
 
 @pytest.mark.parametrize("stop", [1990, 5010])
 @pytest.mark.parametrize("settings", [{}, {"features": "fourier:order=2", "ridge": 1.0}])
-def test_a_restored_learner_goes_on_exactly(spring, fitted, small_sample, tmp_path, settings, stop):
+def test_a_saved_agent_goes_on_exactly(spring, fitted, small_sample, tmp_path, settings, stop):
     data = spring().data(350)
-    first = fitted(data[:stop], **settings)
-    write_archive(tmp_path / "state.npz", "test", 1, first.state())
-    second = Learner(first.settings, Target(), None)
-    second.restore(read_archive(tmp_path / "state.npz", "test", 1))
-    for learner in (first, second):
-        learner.add(data[stop:])
-    assert (first.function()(PROBES) == second.function()(PROBES)).all()
+    (first := fitted(data[:stop], **settings)).save(tmp_path)
+    second = wislstd.load(tmp_path)
+    for agent in (first, second):
+        agent.add(data[stop:])
+    assert (first.predict(PROBES) == second.predict(PROBES)).all()
+    assert first.result() == second.result()
 
 
 def test_what_workers_learn_adds_up_to_the_serial_fit(spring, fitted, small_sample):
     data = spring().data(500)
-    split = fitted(data[:4000], features="fourier")
-    whole = fitted(data[:4000], features="fourier")
-    whole.add(data[4000:])
-    learn = split.splitter()
+    split, whole = (fitted(data[:4000], features="fourier") for _ in range(2))
+    learn = split.learner.splitter()
     for part in (data[4000:7000], data[7000:]):
-        split.add(part, learn(part))
-    np.testing.assert_allclose(split.function()(PROBES), whole.function()(PROBES), atol=1e-8)
+        split.add(Batch(part, learned=learn(Batch(part))))
+    whole.add(data[4000:])
+    np.testing.assert_allclose(split.predict(PROBES), whole.predict(PROBES), atol=1e-8)
 
 
 def test_the_fit_follows_the_units_of_observations_and_rewards(spring, fitted):
@@ -130,16 +127,18 @@ def test_the_fit_follows_the_units_of_observations_and_rewards(spring, fitted):
         next_observation=data.next_observation * factor + shift,
         reward=data.reward * 1e6,
     )
-    truth, values = spring().values(PROBES), fitted(moved).function()(PROBES * factor + shift) / 1e6
+    truth, values = spring().values(PROBES), fitted(moved).predict(PROBES * factor + shift) / 1e6
     assert np.sqrt(np.mean((values - truth) ** 2)) < 0.15 * truth.std()
 
 
 @pytest.mark.parametrize("sizes", [[1000], [3, 500, 1, 496], [7] * 142 + [6]])
-def test_thinning_keeps_every_nth_row_however_they_come(sizes):
-    thinned = Thinned(100)
+def test_every_nth_start_is_kept_however_the_rows_come(simulate, sizes, monkeypatch):
+    monkeypatch.setattr("wislstd.fitting.statistics.KEPT_START_NUMBERS", 100)
+    data = simulate(np.random.default_rng(0), 1000, 1, np.arange, lambda s, _: (s, 0.0 * s), 0.5)
+    statistics = Statistics()
     for part in np.split(np.arange(1000), np.cumsum(sizes)[:-1]):
-        thinned.add({"row": part})
-    assert thinned.columns["row"].tolist() == list(range(0, 1000, 16))
+        statistics.add(Sample.of(data[part], 0.9))
+    assert statistics.start_states[:, 0].tolist() == list(range(0, 1000, 16))
 
 
 def test_feature_text_gives_kinds_and_sizes():
@@ -153,4 +152,4 @@ def test_feature_text_gives_kinds_and_sizes():
 @pytest.mark.parametrize("text", ["tile", "tiles:order=3", "fourier:order=x", "tiles+", ""])
 def test_unreadable_feature_text_is_refused(text):
     with pytest.raises(WislstdError, match="features"):
-        Learner(Settings(features=text), Target(), None)
+        wislstd.PolicyEvaluationAgent(features=text)

@@ -1,0 +1,110 @@
+"""Whether the data shows the states that the target reaches, and its actions there."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from ..common.arrays import Array, BoolArray, FloatArray
+from ..fitting.correction import Visits, Workings
+from ..fitting.sample import Ratios, Sample, thinned
+
+QUERIES = 1000
+SEARCHED_NUMBERS = 300_000
+"""The rows times columns among which neighbors are sought."""
+BEYOND = 0.01
+"""The share of its own held-out rows that lie outside the data, by the definition used here."""
+NEAR = 0.05
+"""In standard deviations. Nothing this near a logged row is outside."""
+EDGE, NEIGHBORS = 0.05, 8
+"""The edge of the data is this share of the behavior's states: those farthest from others."""
+RUN_FALSE_ALARM = 1e-4
+SCANNED_NUMBERS = 3_000_000
+
+
+class Outside(NamedTuple):
+    """The target's share of time away from the data, and the columns that put it there."""
+
+    share: float
+    columns: list[int]
+    """The most telling first. The number after the observation's last column is the action."""
+
+
+def outside(visits: Visits, sample: Sample) -> Outside:
+    """Imagined pairs of a state and an action that are further from the log than its own are."""
+    imagined, width = np.hstack([visits.states, visits.actions]), sample.width
+    known, held_out = (
+        np.hstack(
+            [thinned(side[half], most) for side in (sample.observation, visits.logged_actions)]
+        )
+        for half, most in zip(sample.halves, (_searched(imagined), 2 * QUERIES), strict=True)
+    )
+    if not len(held_out):
+        return Outside(1.0, [])
+    tree = KDTree(known)
+    distances, nearest = tree.query(imagined, eps=0.5)
+    far = distances > max(np.quantile(tree.query(held_out, eps=0.5)[0], 1 - BEYOND), NEAR)
+    # Among many columns, distances hide a shift in one of them.
+    tail, logged = BEYOND / 2 / width, thinned(sample.observation, SCANNED_NUMBERS // width)
+    low, high = np.quantile(logged, [tail, 1 - tail], axis=0)
+    beyond = (visits.states < low - NEAR) | (visits.states > high + NEAR)
+    gaps = (imagined - known[nearest]) ** 2
+    blame = np.c_[gaps[:, :width], gaps[:, width:].sum(axis=1)].argmax(axis=1)
+    blame = np.where(beyond.any(axis=1), beyond.argmax(axis=1), blame)
+    counts = np.bincount(blame[away := far | beyond.any(axis=1)], minlength=1)
+    named = [int(c) for c in np.argsort(-counts, kind="stable")[:3] if counts[c] > away.sum() / 10]
+    return Outside(float(away.mean()), named)
+
+
+def at_edge(workings: Workings, sample: Sample, rng: np.random.Generator) -> Outside:
+    """With no model, a target that leaves the data shows as time piled up at its edge."""
+    usable = sample.observation[sample.rho > 0]
+    tree = KDTree(thinned(usable, _searched(usable)))
+
+    def gaps(weights: FloatArray) -> FloatArray:
+        drawn = rng.choice(len(sample), QUERIES, p=weights / weights.sum())
+        return np.asarray(tree.query(sample.observation[drawn], [NEIGHBORS], eps=0.5)[0])[:, 0]
+
+    discounted = workings.rows.discounts()
+    usual = [gaps(weights) for weights in (np.ones(len(sample)), discounted)]
+    edge = max(np.quantile(usual, 1 - EDGE, axis=1, method="higher").max(), NEAR)
+    return Outside(float(np.mean(gaps(np.maximum(workings.time_spent, 1e-300)) > edge)), [])
+
+
+def never_taken(sample: Sample) -> FloatArray:
+    """For each row's state, the target's chance of an action that the behavior never takes there.
+
+    That shows where the behavior was certain of another action, and where too many neighbors in a
+    row all lack the target's action for it to be chance.
+    """
+    missing = np.zeros(len(sample))
+    discrete = sample.action is not None and sample.action.dtype.kind != "f"
+    if discrete and sample.behavior_prob is not None and sample.target_prob is not None:
+        certain = (sample.behavior_prob == 1) & (sample.ratios == Ratios.LOGGED)
+        missing[certain] = 1 - sample.target_prob[certain]
+    if sample.rho.all():
+        return missing
+    rows = thinned(np.arange(len(sample)), SCANNED_NUMBERS // sample.width)
+    states, taken = sample.observation[rows], sample.rho[rows] > 0
+    chance = 1 / max(np.quantile(sample.rho[sample.rho > 0], 0.99), 1.001)
+    longest = np.log(RUN_FALSE_ALARM / len(rows) / (sample.width + 1)) / np.log1p(-chance)
+    orders = [np.argsort(column, kind="stable") for column in states.T]
+    for order in [*orders, KDTree(states[:, :8], balanced_tree=False).indices]:
+        missing[rows[order[_in_long_run(taken[order], longest)]]] = len(sample) / len(rows)
+    return missing
+
+
+def chance_of_reaching(missing: FloatArray, workings: Workings, sample: Sample) -> float:
+    """The target's discounted chance of a move that the data lacks, given that of each state."""
+    ahead = np.where(sample.last, missing, np.roll(missing, -1)) * workings.rows.gamma_next
+    return float(np.clip(missing[sample.start].mean() + workings.time_spent @ ahead, 0, 1))
+
+
+def _in_long_run(taken: BoolArray, longest: float) -> BoolArray:
+    run = np.cumsum(taken)
+    return np.asarray((np.bincount(run)[run] > longest) & ~taken)
+
+
+def _searched(rows: Array) -> int:
+    """A tree is quick in few dimensions, and beyond those, no quicker than trying every row."""
+    return 50_000 if rows.shape[1] <= 10 else max(SEARCHED_NUMBERS // rows.shape[1], 2000)

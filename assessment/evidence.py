@@ -1,0 +1,112 @@
+"""What a sample says about the error of an estimate that was fitted to it."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from ..common.arrays import Array
+from ..common.seeds import generator
+from ..estimators.scan import scan
+from ..fitting.correction import Correction
+from ..fitting.estimate import Estimate
+from ..fitting.sample import Ratios, Sample
+from ..fitting.scaling import Scaler
+from . import coverage
+from .hidden_state import history_gap
+
+IMPLAUSIBLE = 4.5
+"""Standard errors."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evidence:
+    """About one objective. All of it comes from the behavior's data."""
+
+    disagreement: float
+    """The most that other ways of fitting differ from the estimate, beyond their noise."""
+    hidden_state: float
+    """The same for a fit that also sees the episode's past."""
+    outside_share: float
+    outside_columns: list[int]
+    by_model: bool
+    """Whether that share is of imagined time, and not of time at the edge of the data."""
+    unseen_share: float
+    """The discounted chance of reaching a state in which the target's action never occurs."""
+    miscalibration: float
+    """How far some action is more frequent than its logged probabilities allow, as a share."""
+    plausible: list[float]
+    """The values that the data's own returns span."""
+    imagined: Array | None
+    """Raw observations that the target visits in the model."""
+    debug: Any = field(default=None, metadata={"saved": False})
+
+    def summary(self) -> dict[str, Any]:
+        """As JSON."""
+        return {
+            name: fact for name, fact in vars(self).items() if name not in ("imagined", "debug")
+        }
+
+
+def examine(estimate: Estimate, seed: int) -> list[Evidence]:
+    """The evidence on the start value, and on the episode return if there is one."""
+    sample, rng = estimate.sample, generator(seed, "evidence")
+    assert sample is not None
+    scaler = estimate.scaler if isinstance(estimate.scaler, Scaler) else None
+
+    def one(correction: Correction) -> Evidence:
+        workings = correction.workings
+        visits, away = workings.visits, coverage.Outside(0.0, [])
+        if workings.missing is not None:
+            unseen = float(np.clip(workings.time_spent @ workings.missing, 0, 1))
+        else:
+            unseen = coverage.chance_of_reaching(missing, workings, sample)
+            away = (
+                coverage.outside(visits, sample)
+                if visits
+                else coverage.at_edge(workings, sample, rng)
+            )
+        past = history_gap(correction, sample) if not sample.last.all() else None
+        return Evidence(
+            disagreement=max(gap.excess for gap in workings.gaps.values()),
+            hidden_state=abs(past.size) if past and past.excess else 0.0,
+            outside_share=away.share,
+            outside_columns=away.columns,
+            by_model=visits is not None,
+            unseen_share=unseen,
+            miscalibration=miscalibration,
+            plausible=_plausible(correction),
+            imagined=scaler.rows(visits.states) if scaler and visits else None,
+            debug={**workings.gaps, "past": past},
+        )
+
+    with threadpool_limits(1):
+        missing = coverage.never_taken(sample) if scaler else np.zeros(0)
+        miscalibration = _miscalibration(sample)
+        found = {correction: one(correction) for correction in dict.fromkeys(estimate.corrections)}
+    return [found[correction] for correction in estimate.corrections]
+
+
+def _miscalibration(sample: Sample) -> float:
+    """If μ is right, 1 / μ summed over the rows of one action is at most the number of rows."""
+    if sample.action is None or sample.action.dtype.kind == "f" or sample.behavior_prob is None:
+        return 0.0
+    if (logged := np.asarray(sample.ratios == Ratios.LOGGED)).sum() < 2:
+        return 0.0
+    action = np.unique(sample.action[logged], axis=0, return_inverse=True)[1].ravel()
+    inverse, n = 1 / np.maximum(sample.behavior_prob[logged], 1e-100), logged.sum()
+    means, squares = np.bincount(action, inverse) / n, np.bincount(action, inverse**2) / n
+    errors = np.sqrt(np.maximum(squares - means**2, 0) / n)
+    return float(np.max(1 - 1 / means, where=means - 1 > IMPLAUSIBLE * errors + 0.02, initial=0))
+
+
+def _plausible(correction: Correction) -> list[float]:
+    """From the behavior's returns, the prior's values, an instant end and no end at all."""
+    rows, clock = correction.workings.rows, correction.clock
+    returns = np.quantile(scan(rows.gamma_next * ~rows.last, rows.reward), [0.001, 0.999])
+    gamma = float(rows.gamma_next.max())
+    steps = min(1 / max(1 - gamma, 1e-12), clock.horizon if clock else np.inf)
+    lasting = rows.reward[~rows.terminated].mean() * steps if gamma > 0 and steps < 1e12 else 0.0
+    values = np.concatenate([returns, correction.prior(correction.states), [0.0, lasting]])
+    return [float(values.min()), float(values.max())]

@@ -1,0 +1,1 @@
+"""A learned model of the environment, and rollouts in it."""

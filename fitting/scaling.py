@@ -1,0 +1,100 @@
+"""Raw observations as the states that the automatic fit works on, and back."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from ..common.arrays import Array, BoolArray, FloatArray
+from ..estimators.scan import scan
+from ..features import FeatureMap, data_ranges
+from .sample import CHUNK_ROWS, Sample, thinned
+
+MEASURED_ROWS = 20_000
+KNOTS, BINS = 257, 8
+SKEWED = 2.0
+FAR = 30.0
+"""In standard deviations. An outlier is moved in to here."""
+
+
+@dataclass(frozen=True)
+class Scaler:
+    """Standardizes each column, in float32. A skewed one may first be replaced by its rank."""
+
+    shift: FloatArray
+    scale: FloatArray
+    whole: BoolArray
+    """The columns that hold only whole numbers."""
+    ranked: list[tuple[int, FloatArray, FloatArray]]
+    """Columns, each with some of its values and their ranks."""
+
+    @classmethod
+    def fit(cls, sample: Sample) -> Self:
+        """A column is ranked if even bins of its rank explain the returns better than its own."""
+        returns = thinned(scan(sample.gamma_next * ~sample.last, sample.reward), MEASURED_ROWS)
+        rows = np.array(thinned(sample.observation, MEASURED_ROWS), np.float64)
+        whole, ranked = (rows == rows.round()).all(axis=0), []
+        for index, column in enumerate(rows.T):
+            centered = (column - column.mean()) / (column.std() or 1.0)
+            if abs(np.mean(centered**3)) > SKEWED:
+                knots = np.unique(np.quantile(column, np.linspace(0, 1, KNOTS)))
+                ranks = np.linspace(0, 1, len(knots))
+                rank = np.interp(column, knots, ranks)
+                if len(knots) > KNOTS / 2 and _explained(rank, returns) > _explained(
+                    column, returns
+                ):
+                    ranked.append((index, knots, ranks))
+                    column[:] = rank
+        inner = np.clip(rows, *data_ranges(rows))
+        return cls(inner.mean(0), np.where(np.ptp(rows, 0) > 0, inner.std(0), 1.0), whole, ranked)
+
+    def __call__(self, rows: Array) -> Array:
+        states = np.empty(rows.shape, np.float32)
+        for first in range(0, len(rows), CHUNK_ROWS):
+            part = np.array(rows[first : first + CHUNK_ROWS], np.float64)
+            for index, knots, ranks in self.ranked:
+                part[:, index] = np.interp(part[:, index], knots, ranks)
+            states[first : first + CHUNK_ROWS] = ((part - self.shift) / self.scale).clip(-FAR, FAR)
+        return states
+
+    def rows(self, states: Array) -> FloatArray:
+        """The raw observations of states."""
+        rows: FloatArray = states * self.scale + self.shift
+        for index, knots, ranks in self.ranked:
+            rows[:, index] = np.interp(rows[:, index], ranks, knots)
+        return np.where(self.whole, rows.round(), rows)
+
+    @property
+    def grid(self) -> Array:
+        """The step between whole numbers in each column of states, or 0 if it has none."""
+        grid = (self.whole / self.scale).astype(np.float32)
+        grid[[index for index, *_ in self.ranked]] = 0
+        return grid
+
+
+@dataclass(frozen=True)
+class StateIndex:
+    """Numbers tabular states by their one-hot feature."""
+
+    features: FeatureMap
+
+    def __call__(self, rows: Array) -> Array:
+        firsts = range(0, max(len(rows), 1), CHUNK_ROWS)
+        parts = [self.features(rows[first : first + CHUNK_ROWS]) for first in firsts]
+        return np.concatenate([part.indices for part in parts], dtype=np.float32)  # type: ignore[union-attr]
+
+
+def scaled(sample: Sample, scaler: Scaler | StateIndex) -> Sample:
+    """The sample with states in place of observations."""
+    both = scaler(sample.observation), scaler(sample.next_observation)
+    return replace(sample, observation=both[0], next_observation=both[1])
+
+
+def explained(bins: Array, values: FloatArray) -> float:
+    """The sum of squares that the means of these bins account for."""
+    sums = np.bincount(bins, values - values.mean())
+    return float(np.sum(sums**2 / np.maximum(np.bincount(bins), 1)))
+
+
+def _explained(column: FloatArray, values: FloatArray) -> float:
+    return explained(np.digitize(column, np.histogram_bin_edges(column, BINS)[1:-1]), values)
