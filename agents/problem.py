@@ -20,7 +20,6 @@ from ..experience.logs.clipping import require_masses_on_bounds
 from ..experience.logs.inferred import policy_for_log
 from ..policies import Policy, describe, fingerprint, load_policy, make_behavior, target_probability
 from ..policies.behaviors import uniform_share
-from ..policies.composite import UniformPolicy
 from ..policies.function import TRIAL_ROWS, FunctionPolicy, function_name
 from ..policies.loading import is_function, is_model
 from ..policies.sb3.model import ModelPolicy
@@ -164,7 +163,9 @@ class Problem:
     ) -> Iterator[Transitions]:
         """A log's batches, checked against the target's spaces. The last episode is closed."""
         if self.function is not None:
-            self.target = policy_for_log(self.function, log, columns, self.origin["categories"])
+            self.target = policy_for_log(
+                self.function, log, columns, self.origin["categories"], self.note
+            )
         batches = read_log(
             log,
             columns=columns,
@@ -240,13 +241,7 @@ def _horizon(source: EnvSource | None, target: Any) -> int | None:
 def _try_out(source: EnvSource, target: Policy) -> list[str]:
     """Run the target briefly, to refuse it now if it will not do."""
     if isinstance(target, FunctionPolicy):  # Its first call shows how it is written.
-        target.distribution(
-            trial_rows(
-                source,
-                UniformPolicy(source.observation_space, source.action_space, False),
-                TRIAL_ROWS,
-            )
-        )
+        target.distribution(trial_rows(source, TRIAL_ROWS))
     return trial_doubts(source, target) if isinstance(target, ModelPolicy) else []
 
 

@@ -1,6 +1,7 @@
 """A policy given as a function from observations to actions, or to their probabilities."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,7 @@ class Rule:
     Args:
         function: The user's.
         observations: Turns rows into the batch that it expects.
+        components: The numbers in an action. Results of another size are probabilities.
         numbers: Turns what it returns into numbers.
     """
 
@@ -31,19 +33,20 @@ class Rule:
         self,
         function: Callable[[Any], Any],
         observations: Callable[[Array], Any],
+        components: int,
         numbers: Callable[[Array], Array] = np.asarray,
     ) -> None:
         self.description = function_name(function)
         self.batched: bool | None = None
         self._function, self._observations, self._numbers = function, observations, numbers
-        self._calls = 0
+        self._components, self._calls = components, 0
 
     def __call__(self, rows: Array) -> Array:
         """Its results, shape (n, numbers). Now and then it runs twice, to see if it samples."""
         if self.batched is None:
             self._try(rows[np.arange(TRIAL_ROWS) * max(len(rows) // TRIAL_ROWS, 1) % len(rows)])
         results = self._results(rows, bool(self.batched))
-        if self._calls % CHECK_EVERY == 0:
+        if self._calls % CHECK_EVERY == 0 and results.shape[1] == self._components:
             self._require_repeats(results, rows, bool(self.batched))
         self._calls += 1
         return self._numbers(results)
@@ -57,8 +60,9 @@ class Rule:
             except Exception as error:  # It may fail in any way on the kind it is not written for.
                 failures.append(" ".join(f"{type(error).__name__}: {error}".split())[:200])
                 continue
-            self._require_repeats(results, rows, batched)
-            if not batched or self._keeps_rows_apart(results, rows):
+            if acts := results.shape[1] == self._components:
+                self._require_repeats(results, rows, batched)
+            if not (batched and acts) or self._keeps_rows_apart(results, rows):
                 self.batched = batched
                 return
             failures.append("each row's result depends on the others")
@@ -97,7 +101,9 @@ class FunctionPolicy:
 
     def __init__(self, function: Any, observation_space: Space, action_space: Space) -> None:
         self.observation_space, self.action_space = observation_space, action_space
-        self._rule = function if isinstance(function, Rule) else Rule(function, self._observations)
+        if not isinstance(function, Rule):
+            function = Rule(function, partial(from_rows, observation_space), width(action_space))
+        self._rule: Rule = function
         self.description = self._rule.description
         self.deterministic = isinstance(action_space, spaces.Box)
         """For discrete actions, it is known once the function has been called."""
@@ -135,9 +141,6 @@ class FunctionPolicy:
         columns = choice.astype(int) + self._sizes.cumsum() - self._sizes
         table[np.arange(len(actions))[:, None], columns] = 1
         return self._blocks.distribution(table, lambda block: block)
-
-    def _observations(self, rows: Array) -> Any:
-        return from_rows(self.observation_space, rows)
 
 
 def function_name(function: Any) -> str:

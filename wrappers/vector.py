@@ -15,7 +15,7 @@ from .ranges import env_ranges
 
 # Gymnasium's VectorObservationWrapper refuses same-step autoreset. Its vector wrappers take type
 # arguments only from 1.4 on.
-class VectorFeatureObservation(VectorWrapper):  # type: ignore[type-arg]
+class VectorFeatureObservation(VectorWrapper):
     """`FeatureObservation` for a vector environment, with one batched call a step."""
 
     def __init__(

@@ -7,10 +7,12 @@ import numpy as np
 from ...common.arrays import Array, FloatArray
 from ...common.errors import WislstdError
 from ...common.global_generators import preserved_global_generators
-from ...policies import Policy, make_behavior
+from ...policies import Policy
+from ...policies.composite import Mixed, UniformPolicy
 from ...policies.sb3.model import ModelPolicy
 from ..transitions import Transitions
 from .collection import collect
+from .lockstep import action_mask
 from .source import EnvSource
 
 __all__ = ["trial_doubts", "trial_rows"]
@@ -20,9 +22,12 @@ LONGEST_EPISODES = 2_000
 EPISODES = 8
 
 
-def trial_rows(source: EnvSource, behavior: Policy, steps: int = TRIAL_STEPS) -> Array:
-    """Observations that a policy sees."""
-    return _run(source, behavior, steps).observation
+def trial_rows(source: EnvSource, steps: int, *others: Policy) -> Array:
+    """The observations that random legal actions lead to, taking turns with other policies."""
+    with preserved_global_generators(), source.copies(1) as (env,):
+        masked = action_mask(env, env.reset(seed=0)[1]) is not None
+    parts = [UniformPolicy(source.observation_space, source.action_space, masked), *others]
+    return _run(source, Mixed(parts, [1 / len(parts)] * len(parts)), steps).observation
 
 
 def trial_doubts(source: EnvSource, model: ModelPolicy) -> list[str]:
@@ -30,7 +35,7 @@ def trial_doubts(source: EnvSource, model: ModelPolicy) -> list[str]:
     if (training := model.training) is None:
         return []
     if model.may_lack_normalization:
-        rows = trial_rows(source, make_behavior([model], epsilon=0.5))
+        rows = trial_rows(source, TRIAL_STEPS, model)
         if cause := model.lost_normalization(rows):
             raise WislstdError(cause)
     if not (training.has_returns and training.lengths.max() <= source.episode_steps):

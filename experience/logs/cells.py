@@ -11,6 +11,7 @@ from gymnasium import spaces
 
 from ...common.arrays import Array
 from ...common.spaces import Space
+from ..boundaries.repair import Note
 
 __all__ = ["Categories", "CellError", "Labels", "is_number_like", "leaves", "printed_from_float32"]
 
@@ -82,7 +83,8 @@ def leaves(column: Any, space: Space | None) -> list[Array]:
 class Labels:
     """Turns the cells of one component into numbers, and gives each label of a category one."""
 
-    def __init__(self, categories: Categories | None) -> None:
+    def __init__(self, categories: Categories | None, note: Note) -> None:
+        self._note = note
         self._categories = {} if categories is None else categories
         self._types: dict[str, type] = {}
 
@@ -95,27 +97,35 @@ class Labels:
             raise CellError(cells.index(None), "'None' is not a number: the cell is empty.")
         values = list(map(_number, cells))
         texts = [row for row, value in enumerate(values) if value is None]
-        if texts and place not in self._categories and (texts[0] or not may_begin):
+        if (
+            texts
+            and place not in self._categories
+            and (2 * len(texts) < len(cells) or not may_begin)
+        ):
             advice = " Give categories the numbers that the target has for them." * (
-                not texts[0] and place.startswith(("observation", "action_0"))
+                len(texts) == len(cells) and place.startswith(("observation", "action_0"))
             )
             cell = str(cells[texts[0]])[:40]
             raise CellError(texts[0], f"{cell!r} is not a number or an array of numbers.{advice}")
         if texts or place in self._categories:
-            return self._coded(cells, self._categories.setdefault(place, []))
+            return self._coded(cells, place)
         numbers = np.array(values)[:, None]
         if numbers.dtype.kind == "f" and any(isinstance(cell, str) for cell in cells):
             single = place not in self._types and printed_from_float32(numbers)
             return numbers.astype(self._types.setdefault(place, np.float32 if single else float))
         return numbers
 
-    def _coded(self, cells: list[Any], labels: list[str]) -> Array:
+    def _coded(self, cells: list[Any], place: str) -> Array:
+        labels = self._categories.setdefault(place, [])
         present = {cell for cell in cells if not _is_missing(cell)}
         if wrong := {cell for cell in present if not isinstance(cell, str) or is_number_like(cell)}:
             row = next(row for row, cell in enumerate(cells) if cell in wrong)
             problem = "is neither a plain number among numbers, nor a label among labels."
             raise CellError(row, f"{str(cells[row])[:40]!r} {problem}")
-        labels += sorted(present - set(labels))
+        if new := sorted(present - set(labels)):
+            labels += new
+            shown = ", ".join(f"{label[:20]!r} = {n}" for n, label in enumerate(labels[:10]))
+            self._note(f"{place} is read as categories: {shown}{', …' * (len(labels) > 10)}")
         code = {label: number for number, label in enumerate(labels)}
         return np.array([code.get(cell, np.nan) for cell in cells])[:, None]
 
@@ -150,6 +160,7 @@ def _flat(cell: Any) -> list[Any]:
     if isinstance(cell, str):
         bare = TYPE_NAMES.sub("", cell.strip()) if "(" in cell else cell.strip()
         listed = bare.startswith(("[", "(")) and bare.endswith(("]", ")"))
+        listed &= "," in bare or not cell.lstrip().startswith("(")  # Accounts write −1 as (1).
         return bare.translate(BRACKETS).split() if listed else [bare] * bool(bare)
     if hasattr(cell, "tolist"):
         cell = cell.tolist()

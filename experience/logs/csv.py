@@ -2,6 +2,7 @@
 
 import csv
 from bisect import bisect_left
+from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
@@ -23,6 +24,8 @@ HEADER_WITHIN_LINES = 50
 BLOCK_BYTES = 1 << 21
 # "1,234" alone proves nothing: its comma may group thousands.
 DECIMAL_COMMA = r"^[-−+]?((0|\d{4,})?,\d+|\d+,(\d{1,2}|\d{4,})|\d+,\d+[eE][-+]?\d+)$"
+_KEPT: deque[Any] = deque(maxlen=16)
+"""If an Arrow thread is the last to hold a Python callback, the process can abort at exit."""
 
 
 def open_csv(path: Path, names: ColumnNames) -> Source:
@@ -80,18 +83,20 @@ def _blocks(
         rows_before_blank.append(row.number - header_line - 1 - len(rows_before_blank))
         return "skip"
 
+    parsing = pyarrow.csv.ParseOptions(
+        delimiter=delimiter,
+        newlines_in_values=True,
+        ignore_empty_lines=False,  # They count towards the line numbers in messages.
+        invalid_row_handler=skip_blank,
+    )
+    _KEPT.append(parsing)
     start = 0
     with pyarrow.csv.open_csv(
         path,
         pyarrow.csv.ReadOptions(
             use_threads=False, block_size=BLOCK_BYTES, skip_rows=header_line, column_names=columns
         ),
-        pyarrow.csv.ParseOptions(
-            delimiter=delimiter,
-            newlines_in_values=True,
-            ignore_empty_lines=False,  # They count towards the line numbers in messages.
-            invalid_row_handler=skip_blank,
-        ),
+        parsing,
         pyarrow.csv.ConvertOptions(
             include_columns=sorted(wanted), column_types=dict.fromkeys(wanted, pa.string())
         ),

@@ -10,6 +10,7 @@ from gymnasium import spaces
 from ...common.arrays import Array
 from ...common.spaces import Space, from_rows, width
 from ...policies.function import FunctionPolicy, Rule
+from ..boundaries.repair import Note
 from .cells import Categories, by_part, leaves
 from .columns import ColumnMap
 from .reader import LogSource, open_logs, read_log
@@ -18,7 +19,11 @@ __all__ = ["policy_for_log"]
 
 
 def policy_for_log(
-    function: Callable[[Any], Any], log: LogSource, columns: ColumnMap | None, labels: Categories
+    function: Callable[[Any], Any],
+    log: LogSource,
+    columns: ColumnMap | None,
+    labels: Categories,
+    note: Note,
 ) -> FunctionPolicy:
     """The spaces are those that the log stores, or else the least that hold its rows.
 
@@ -32,13 +37,14 @@ def policy_for_log(
     seen: list[Array] = []
     acted: list[Array] = []
     for batch in read_log(
-        log, columns=columns, behavior_optional=True, categories=labels, note=str
+        log, columns=columns, behavior_optional=True, categories=labels, note=note
     ):
         if rule is None:
             block, names = next(first.source.read(first.selection)), first.selection["observation"]
             sample = block[names[0]] if len(names) == 1 else batch.observation
             layout = space or _layout(sample, batch.observation.dtype.kind == "f")
-            rule = Rule(function, partial(_observations, layout, labels), partial(_coded, labels))
+            observations = partial(_observations, layout, labels)
+            rule = Rule(function, observations, batch.action[0].size, partial(_coded, labels))
         logged, own = batch.action.reshape(len(batch), -1), rule(batch.observation)
         if own.shape[1] > logged.shape[1] == 1:  # Probabilities, one for each action.
             own = np.array([[0], [own.shape[1] - 1]])

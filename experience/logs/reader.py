@@ -82,7 +82,7 @@ def read_log(
     """
     note = cache(note or logger.warning)
     logs = open_logs(source, columns, observation_space, behavior_optional, note)
-    checker = Checker(observation_space, action_space, Labels(categories), note)
+    checker = Checker(observation_space, action_space, Labels(categories, note), note)
     return _transitions(logs, checker, horizon, note)
 
 

@@ -174,6 +174,7 @@ def test_a_bandit_log_with_text_categories(tmp_path):
         (["a", "b"], {"observation_space": spaces.Discrete(2)}, "numbers that the target has"),
         (["n/a", "0.5"], {}, "row 1: '0.5' is neither"),
         (["1,234.5", "2,345.5"], {}, "row 0: '1,234.5' is neither"),
+        (["(1.5)", "2.5"], {}, "row 1: '2.5' is neither"),
         (["[0.1 ... 0.2]"] * 2, {}, r"'\.\.\.'"),
     ],
 )
