@@ -63,6 +63,8 @@ class Boundaries:
         """The latest rows that each judge has seen."""
         self._verdicts: dict[float, bool] = {}
         """For each reward that rows after an end have paid, whether those rows only reset."""
+        self._resetting_file: int | None = None
+        """A file that has such rows has them throughout."""
         self._shows_resets = False
 
     def mend(self, table: Table) -> Table:
@@ -108,7 +110,8 @@ class Boundaries:
 
     def _reset_rows(self, table: Table) -> BoolArray:
         if table[FOLLOWS].any() and (reward := (found := Resets(table)).reset_reward) is not None:
-            if reward not in self._verdicts or _opens(table):
+            file = int(table[FILE][-1])
+            if reward not in self._verdicts or (_opens(table) and file != self._resetting_file):
                 if (verdict := found.only_reset()) is None and not self._trusted:
                     raise WislstdError(
                         "Episodes begin with a row that pays 0 and is unlike other steps, and the "
@@ -116,6 +119,7 @@ class Boundaries:
                         "drop those rows. If they are real, add the columns start and step."
                     )
                 self._verdicts[reward] = bool(verdict)
+                self._resetting_file = file if verdict else None
             if self._verdicts[reward]:
                 rows: BoolArray = table[FOLLOWS] & (table["reward"] == reward)
                 return rows & ~table["terminated"]
