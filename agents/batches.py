@@ -1,7 +1,6 @@
 """An agent's batches: live rounds, a log with its sample first, and the checks that come before."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import replace
 from itertools import islice
 from typing import Any
 
@@ -60,11 +59,9 @@ def log_batches(
     """A log's rows after the first `skip`. The first batch fills the `room` left in the sample."""
 
     def read() -> Iterator[Transitions]:
-        return after(skip, with_boundaries(problem.read(log, columns, behavior_optional=True)))
+        return after(skip, with_boundaries(problem.read(log, columns, estimate_behavior)))
 
     batches = sample_first(read, room, seed) if room > 0 else read()
-    if estimate_behavior:
-        batches = (replace(one, behavior_prob=np.full(len(one), np.nan)) for one in batches)
     return rated(problem, problem.prepared(batches))
 
 

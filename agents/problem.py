@@ -157,9 +157,12 @@ class Problem:
         return measure_truth(*self.live(), gamma, seed, workers=workers, **sizes)
 
     def read(
-        self, log: LogSource, columns: Mapping[str, Any] | None, behavior_optional: bool
+        self, log: LogSource, columns: Mapping[str, Any] | None, estimate_behavior: bool
     ) -> Iterator[Transitions]:
         """A log's batches, checked against the target's spaces. The last episode is closed."""
+        self.origin["columns"] = columns = dict(columns or {})
+        if estimate_behavior:
+            columns = columns | {"behavior_prob": [], "behavior_log_prob": []}
         if self.function is not None:
             self.target = policy_for_log(
                 self.function, log, columns, self.origin["categories"], self.note
@@ -169,7 +172,7 @@ class Problem:
             columns=columns,
             observation_space=None if self.target is None else self.target.observation_space,
             action_space=None if self.target is None else self.target.action_space,
-            behavior_optional=behavior_optional,
+            behavior_optional=True,
             horizon=self.horizon,
             categories=self.origin["categories"],
             note=self.note,
@@ -177,7 +180,6 @@ class Problem:
         sources = log if isinstance(log, list | tuple) else [log]
         names = [location(one) or f"a {type(one).__name__}" for one in sources]
         self.origin["log"] = list(dict.fromkeys([*self.origin["log"], *names]))
-        self.origin["columns"] = dict(columns or {})
         held = next(batches)
         for batch in batches:
             yield held

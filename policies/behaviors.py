@@ -1,4 +1,4 @@
-"""Build the behavior for a set of targets, and refuse one that is known not to cover them."""
+"""Build the behavior for a set of targets."""
 
 import math
 from collections.abc import Sequence
@@ -8,11 +8,10 @@ from typing import Any
 from gymnasium import spaces
 
 from ..common.errors import WislstdError
-from .base import Policy, describe, fingerprint, is_deterministic, needs_masks
+from .base import Policy, describe, is_deterministic, needs_masks
 from .compatibility import require_same_actions, require_same_observations
 from .composite import Mixed, Softened, UniformPolicy
 from .loading import is_model, load_policy
-from .ratios import coverage_error
 from .sb3.model import ModelPolicy
 
 DEFAULT_EPSILON = 0.3
@@ -72,11 +71,7 @@ def make_behavior(
     uniform = UniformPolicy(observation_space, action_space, all(map(needs_masks, targets)))
     shares = [(one, (1 - epsilon) / len(groups) / len(group)) for group in groups for one in group]
     parts, weights = zip(*[pair for pair in [*shares, (uniform, epsilon)] if pair[1]], strict=True)
-    result = parts[0] if len(parts) == 1 else Mixed(parts, weights)
-    for target in targets:
-        if not any(_may_cover(part, target) for part in parts):
-            raise coverage_error(result, target)
-    return result
+    return parts[0] if len(parts) == 1 else Mixed(parts, weights)
 
 
 def uniform_share(behavior: Any, epsilon: float | None) -> float:
@@ -105,20 +100,3 @@ def _soften(target: Policy, temperature: float) -> Policy:
         sampling = replace(target, deterministic=False, epsilon=0.0)
         return Softened(sampling, temperature, target.algorithm)
     return Softened(target, temperature, describe(target))
-
-
-def _may_cover(part: Policy, target: Policy) -> bool:
-    """False where the kinds of the two policies already rule coverage out."""
-    known = isinstance(part, ModelPolicy | UniformPolicy | Softened)
-    if part is target or not known:
-        return True
-    sampled_model = isinstance(target, ModelPolicy) and not target.deterministic
-    if sampled_model and is_deterministic(part):
-        return False
-    if not isinstance(target.action_space, spaces.Box):
-        return True
-    if is_deterministic(target):
-        prints = {fingerprint(part), fingerprint(target)}
-        return is_deterministic(part) and (len(prints) == 1 or None in prints)
-    clipped = isinstance(target, ModelPolicy) and not target.squashed
-    return not (clipped and isinstance(part, UniformPolicy))

@@ -149,14 +149,6 @@ class Gaussian(_Bounded):
         log_prob = np.where(inside, log_density, log_ndtr(np.where(at_low, z, -z)))
         return Probability(np.exp(log_prob.sum(axis=1)), inside.sum(axis=1))
 
-    def mass_on_bounds(self) -> FloatArray:
-        """The chance that any component is on a bound, shape (n,)."""
-        from scipy.special import ndtr
-
-        inside = ndtr(self._standardize(self._ceiling)[0]) - ndtr(self._standardize(self._floor)[0])
-        mass: FloatArray = 1 - inside.prod(axis=1)
-        return mass
-
     def _standardize(self, actions: FloatArray) -> tuple[FloatArray, FloatArray | float]:
         """(u − mean) / std, and log |da/du|."""
         if not self.squashed:

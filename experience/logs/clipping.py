@@ -31,7 +31,7 @@ def require_masses_on_bounds(batch: Transitions, space: Space) -> None:
         raise WislstdError(
             f"{clipped.mean():.0%} of the logged actions were clipped to a bound, but their "
             "behavior_prob is a density of the action before clipping, as SB3's log_prob is. Log "
-            "the mass of the tail there, or leave the probabilities out."
+            "the mass of the tail there, or pass --estimate-behavior to disregard them."
         )
 
 

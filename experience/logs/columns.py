@@ -102,6 +102,7 @@ class ColumnNames:
         for ours, others in LAST_RESORTS.items():
             if ours not in selection and (found := _matches(source, free, ours, _stems(others))):
                 selection[ours] = found
+        selection = {ours: columns for ours, columns in selection.items() if columns}
         for who in ("behavior", "target"):
             plain, log = f"{who}_prob", f"{who}_log_prob"
             if plain in selection and log in selection:

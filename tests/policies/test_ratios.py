@@ -97,11 +97,10 @@ def test_reweighted_actions_are_distributed_as_the_targets_own(key, kind, make_m
             "PPO", model.action_space, seed=1, policy_kwargs={"log_std_init": 0.4}
         )
         epsilon = 0 if kind == "model alone" else None
-    if (key, kind) in UNCOVERED:
-        with pytest.raises(WislstdError, match="does not cover"):
-            make_behavior([target], behavior, epsilon)
-        return
     action, mu, (pi,) = act(make_behavior([target], behavior, epsilon), [target], ROWS, rng)
+    if (key, kind) in UNCOVERED:  # The ratios then show it, and none stands for a wrong action.
+        assert np.mean(pi / mu) < 0.9
+        return
     assert_reweighting_gives(target.distribution(ROWS).sample(rng), action, pi / mu)
     counted = pi > 0
     assert np.allclose(target_probability(target, ROWS, action)[counted], pi[counted], rtol=1e-3)
@@ -165,24 +164,17 @@ def test_a_float32_bound_written_as_a_decimal_is_still_the_bound():
 
 
 @pytest.mark.parametrize(
-    ("target", "behavior"),
+    ("target", "behavior", "covered"),
     [
-        (table(0.5, 0.4, 0.1), table(0.5, 0.5, 0)),
-        (gaussian(0, 1), "uniform"),
-        (gaussian(9, 0.37, squashed=True), "uniform"),
-        (Own(LINE, lambda rows: PointMass(rows[:, 0], LINE)), gaussian(0, 1)),
-        (gaussian(0, 1), Own(LINE, lambda rows: PointMass(rows[:, 0], LINE))),
+        (table(0.5, 0.4, 0.1), table(0.5, 0.5, 0), 0.9),
+        (gaussian(0, 1), "uniform", 0.683),
+        (Own(LINE, lambda rows: PointMass(rows[:, 0], LINE)), gaussian(0, 1), 0),
+        (gaussian(0, 1), Own(LINE, lambda rows: PointMass(rows[:, 0], LINE)), 0),
     ],
 )
-def test_a_gap_in_coverage_is_refused_at_the_first_state(target, behavior, rng):
-    with pytest.raises(WislstdError, match="does not cover"):
-        act(make_behavior([target], behavior), [target], ROWS[:1], rng)
-
-
-def test_a_deterministic_model_does_not_cover_a_sampling_one(make_model):
-    target = load_policy(make_model("PPO", THREE), stochastic=True)
-    with pytest.raises(WislstdError, match="does not cover"):
-        make_behavior([target], make_model("ARS", THREE), 0)
+def test_ratios_average_the_share_of_the_target_that_is_covered(target, behavior, covered, rng):
+    _, mu, (pi,) = act(make_behavior([target], behavior), [target], ROWS, rng)
+    assert np.mean(pi / mu) == pytest.approx(covered, abs=0.005)
 
 
 def test_a_users_behavior_is_used_as_given_unless_epsilon_is(rng):
