@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any, Self
@@ -9,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..common.arrays import FloatArray
-from ..common.errors import WislstdError
+from ..common.errors import SolveError, WislstdError
 from ..common.parallel import Workers
 from ..common.seeds import generator
 from ..common.settings import Settings
@@ -25,7 +26,7 @@ from .batches import live_batches, log_batches, rated, require_moderate, require
 from .learner import Batch, Learner
 from .loop import Loop
 from .monitor import Monitor
-from .problem import Problem, saved_arguments
+from .problem import Problem, saved_arguments, trained_limit
 from .report import assessments, report
 from .saving import AGENT_FILE, Saved, require_free
 from .scoring import Truths
@@ -87,6 +88,8 @@ class PolicyEvaluationAgent:
         if (source := problem.source) is not None:
             self.learner.time_limit = source.time_limit
             self.learner.cut_at = None if source.time_limit else source.episode_steps
+        else:
+            self.learner.trained_limit = trained_limit(target)
         self.workers = workers or Workers()
         self.warns = True
         """Whether an unreliable result is also logged as a warning, once."""
@@ -235,8 +238,15 @@ class PolicyEvaluationAgent:
 
     def save(self, folder: str | Path) -> None:
         """Write agent.npz, from which `wislstd.load` predicts, reports and goes on learning."""
-        require_free(path := Path(folder).expanduser() / AGENT_FILE, self._own_files)
         self._take_loop()
+        if self.learner.rows and self.learner.target.policy is not None:
+            with suppress(SolveError):  # The fit needs the target, which is not saved.
+                self.learner.estimate()
+        self.checkpoint(folder)
+
+    def checkpoint(self, folder: str | Path) -> None:
+        """Save without fitting, for a run that will go on with its target."""
+        require_free(path := Path(folder).expanduser() / AGENT_FILE, self._own_files)
         self._own_files.add(path.resolve())
         Saved(path, self.learner, self.problem.origin, self._rounds, self._monitor.history).write()
 

@@ -63,6 +63,7 @@ class Learner:
     Attributes:
         plain: Whether the result is the running WIS-LSTD, which the automatic fit only judges.
         time_limit: The environment's, if it has one.
+        trained_limit: That of the target's training, for a log that shows none and outlasts none.
         cut_at: The step at which the episodes of an environment with no limit were cut.
         doubts: Signs that the target is not the policy that was trained.
         stored: The outcomes in a file from an earlier release. They stand until more rows come.
@@ -76,6 +77,7 @@ class Learner:
         self.settings, self.target, self.features = settings, target, features
         self.plain = bool(named or features or settings.ridge is not None)
         self.time_limit: int | None = None
+        self.trained_limit: int | None = None
         self.cut_at: int | None = None
         self.doubts: list[str] = []
         self.stored: dict[str, Outcome] = {}
@@ -171,16 +173,13 @@ class Learner:
         limit, settings = find_limit(self.sample), self.settings
         if limit is not None and limit.steps == self.cut_at and not limit.terminated:
             limit = None
-        question = Question(settings.gamma, self.horizon or (limit and limit.steps), limit)
+        trained = self.trained_limit if self.sample.step.max() < (self.trained_limit or 0) else None
+        horizon = settings.horizon or self.time_limit or (limit.steps if limit else trained)
+        question = Question(settings.gamma, horizon, limit)
         if self.plain:
             settings = replace(settings, trace_decay=None, emphasis=None)
         models = {} if self.models is None else self.models
         return partial(_fit_and_examine, self.sample, self.target, question, settings, models)
-
-    @property
-    def horizon(self) -> int | None:
-        """That of the episode return, if it is known without the data."""
-        return self.settings.horizon or self.time_limit
 
     def estimate(self) -> Estimate:
         """The automatic fit, made now if it is out of date."""
@@ -251,7 +250,7 @@ class Learner:
         return snapshots
 
 
-_PLAIN_STATE = "plain", "time_limit", "cut_at", "doubts", "rows_in_order"
+_PLAIN_STATE = "plain", "time_limit", "trained_limit", "cut_at", "doubts", "rows_in_order"
 
 
 def _fit_and_examine(

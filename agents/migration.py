@@ -64,7 +64,7 @@ def from_version_1(content: dict[str, Any]) -> dict[str, Any]:
         "plain": streamed or not automatic,
         "statistics": vars(statistics),
         "sample": [sample.columns() for sample in samples],
-        **dict.fromkeys(("fitted", "robust", "time_limit", "cut_at")),
+        **dict.fromkeys(("fitted", "robust", "time_limit", "trained_limit", "cut_at")),
         "doubts": [],
         "rows_in_order": statistics.rows,
         "running": running and running.state(),

@@ -230,10 +230,15 @@ def _trained_on(target: Any) -> TrainingEnv:
 def _horizon(source: EnvSource | None, target: Any) -> int | None:
     if source is not None:
         return source.time_limit if source.clocked else None
+    clock = _trained_on(target).clock
+    return None if clock is None or clock[1].get("test_mode") else trained_limit(target)
+
+
+def trained_limit(target: Any) -> int | None:
+    """The time limit that an RL Zoo agent was trained under. No environment is made."""
     trained = _trained_on(target)
-    if trained.clock is None or trained.id is None or trained.clock[1].get("test_mode"):
-        return None
-    return trained.kwargs.get("max_episode_steps") or registered_limit(trained.id)
+    limit = trained.id and (trained.kwargs.get("max_episode_steps") or registered_limit(trained.id))
+    return limit if isinstance(limit, int) and limit > 0 else None
 
 
 def _try_out(source: EnvSource, target: Policy) -> list[str]:

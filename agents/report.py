@@ -130,7 +130,7 @@ def _diagnostics(learner: Learner, found: list[Assessment], trace_decay: float) 
         # An estimate, whose last bits vary from one solve to the next.
         "condition": condition and float(f"{condition:.3g}"),
         "clipped_share": float(features.clipped(states).mean()),
-        "fit_margin": max(found[0].noise.margins(0.95)) + found[0].bias,
+        "fit_margin": np.ptp(found[0].interval) / 2,
         "evidence": evidence[0].summary(),
         "return_evidence": evidence[1].summary() if evidence[1:] else None,
         "values_end_at": estimate.values_end_at,

@@ -88,16 +88,24 @@ def never_taken(sample: Sample) -> FloatArray:
     states, taken = sample.observation[rows], sample.rho[rows] > 0
     chance = 1 / max(np.quantile(sample.rho[sample.rho > 0], 0.99), 1.001)
     longest = np.log(RUN_FALSE_ALARM / len(rows) / (sample.width + 1)) / np.log1p(-chance)
-    orders = [np.argsort(column, kind="stable") for column in states.T]
-    for order in [*orders, KDTree(states[:, :8], balanced_tree=False).indices]:
-        missing[rows[order[_in_long_run(taken[order], longest)]]] = len(sample) / len(rows)
+    flagged = np.zeros(len(rows), bool)
+    for column in states.T:
+        order = np.argsort(column, kind="stable")
+        flagged[order[_in_long_run(taken[order], longest)]] = True
+    order = KDTree(states[:, :8], balanced_tree=False).indices
+    if len(patch := order[_in_long_run(taken[order], longest)]) and taken.sum() > 1:
+        # A patch counts only where it is wider than the gaps that every fit has to bridge.
+        tree = KDTree(known := thinned(states[taken, :8], _searched(states)))
+        usual = np.quantile(tree.query(thinned(known, QUERIES), [2])[0], 1 - BEYOND)
+        flagged[patch] |= tree.query(states[patch, :8], eps=0.5)[0] > usual
+    missing[rows[flagged]] = len(sample) / len(rows)
     return missing
 
 
-def chance_of_reaching(missing: FloatArray, workings: Workings, sample: Sample) -> float:
-    """The target's discounted chance of a move that the data lacks, given that of each state."""
+def unseen_moves(missing: FloatArray, workings: Workings, sample: Sample) -> float:
+    """The target's discounted number of moves that the data lacks, given each state's chance."""
     ahead = np.where(sample.last, missing, np.roll(missing, -1)) * workings.rows.gamma_next
-    return float(np.clip(missing[sample.start].mean() + workings.time_spent @ ahead, 0, 1))
+    return float(missing[sample.start].mean() + workings.time_spent @ ahead)
 
 
 def _in_long_run(taken: BoolArray, longest: float) -> BoolArray:

@@ -1,6 +1,6 @@
 """What a sample says about the error of an estimate that was fitted to it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,15 +9,12 @@ from threadpoolctl import threadpool_limits
 from ..common.arrays import Array
 from ..common.seeds import generator
 from ..estimators.scan import scan
-from ..fitting.correction import Correction
+from ..fitting.correction import RIVAL, Correction, Gap, Workings
 from ..fitting.estimate import Estimate
 from ..fitting.sample import Ratios, Sample
 from ..fitting.scaling import Scaler
 from . import coverage
-from .hidden_state import history_gap
-
-IMPLAUSIBLE = 4.5
-"""Standard errors."""
+from .hidden_state import IMPLAUSIBLE, hidden_bias
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,27 +23,28 @@ class Evidence:
 
     disagreement: float
     """The most that other ways of fitting differ from the estimate, beyond their noise."""
+    rival: float
+    """The estimate of the method that was not chosen, minus this one."""
     hidden_state: float
-    """The same for a fit that also sees the episode's past."""
+    """How far a fit that also sees the episode's past may differ."""
     outside_share: float
     outside_columns: list[int]
     by_model: bool
     """Whether that share is of imagined time, and not of time at the edge of the data."""
     unseen_share: float
     """The discounted chance of reaching a state in which the target's action never occurs."""
+    unseen_cost: float | None
+    """What those moves add, if a model errs no more on them than on its worst held-out rows."""
     miscalibration: float
     """How far some action is more frequent than its logged probabilities allow, as a share."""
     plausible: list[float]
     """The values that the data's own returns span."""
     imagined: Array | None
     """Raw observations that the target visits in the model."""
-    debug: Any = field(default=None, metadata={"saved": False})
 
     def summary(self) -> dict[str, Any]:
         """As JSON."""
-        return {
-            name: fact for name, fact in vars(self).items() if name not in ("imagined", "debug")
-        }
+        return {name: fact for name, fact in vars(self).items() if name != "imagined"}
 
 
 def examine(estimate: Estimate, seed: int) -> list[Evidence]:
@@ -59,26 +57,26 @@ def examine(estimate: Estimate, seed: int) -> list[Evidence]:
         workings = correction.workings
         visits, away = workings.visits, coverage.Outside(0.0, [])
         if workings.missing is not None:
-            unseen = float(np.clip(workings.time_spent @ workings.missing, 0, 1))
+            unseen = float(workings.time_spent @ workings.missing)
         else:
-            unseen = coverage.chance_of_reaching(missing, workings, sample)
+            unseen = coverage.unseen_moves(missing, workings, sample)
             away = (
                 coverage.outside(visits, sample)
                 if visits
                 else coverage.at_edge(workings, sample, rng)
             )
-        past = history_gap(correction, sample) if not sample.last.all() else None
         return Evidence(
             disagreement=max(gap.excess for gap in workings.gaps.values()),
-            hidden_state=abs(past.size) if past and past.excess else 0.0,
+            rival=workings.gaps.get(RIVAL, Gap(0.0, 0.0)).size,
+            hidden_state=0.0 if sample.last.all() else hidden_bias(correction, sample),
             outside_share=away.share,
             outside_columns=away.columns,
             by_model=visits is not None,
-            unseen_share=unseen,
+            unseen_share=float(np.clip(unseen, 0, 1)),
+            unseen_cost=max(unseen, 0) * _surprise(workings) if visits else None,
             miscalibration=miscalibration,
             plausible=_plausible(correction),
             imagined=scaler.rows(visits.states) if scaler and visits else None,
-            debug={**workings.gaps, "past": past},
         )
 
     with threadpool_limits(1):
@@ -86,6 +84,10 @@ def examine(estimate: Estimate, seed: int) -> list[Evidence]:
         miscalibration = _miscalibration(sample)
         found = {correction: one(correction) for correction in dict.fromkeys(estimate.corrections)}
     return [found[correction] for correction in estimate.corrections]
+
+
+def _surprise(workings: Workings) -> float:
+    return float(np.ptp(workings.rows.reward) + np.quantile(np.abs(workings.residuals), 0.999))
 
 
 def _miscalibration(sample: Sample) -> float:

@@ -1,7 +1,8 @@
 """Whether the past predicts what the observation does not.
 
 If the observation is the whole state, features of an episode's past cannot move the start value
-by more than noise. So the correction is solved again with them (a Hausman test).
+by more than noise. So the correction is solved again with them (a Hausman test). Nor can they
+predict its residuals (a score test), which shows in less data, but gives no size.
 """
 
 from dataclasses import dataclass, replace
@@ -13,12 +14,15 @@ from ..common.arrays import ActiveFeatures, Array, FloatArray
 from ..common.errors import SolveError
 from ..estimators.scan import forward_scan
 from ..fitting.correction import Correction, Gap, solve
+from ..fitting.holdout import stage
 from ..fitting.sample import Sample
 
 MEMORIES = (0.0, 0.9, 0.98)
 """The decay rates of running means of rewards, residuals and agreement with the target."""
 AGES = (3, 20, 150)
 """The time scales of functions of the step number."""
+IMPLAUSIBLE = 4.5
+"""Standard errors."""
 
 
 @dataclass(frozen=True)
@@ -35,8 +39,8 @@ class _WithPast:
         return ActiveFeatures(phi.indices, phi.n_binary, rows[:, self.width :].astype(np.float64))
 
 
-def history_gap(correction: Correction, sample: Sample) -> Gap:
-    """How far the past moves the estimate. `sample` has the true step numbers."""
+def hidden_bias(correction: Correction, sample: Sample) -> float:
+    """How far the past may move the estimate, if it matters. `sample` has the true step numbers."""
     workings = correction.workings
     rows, chosen = workings.rows, workings.chosen
     signals = np.column_stack([sample.reward, workings.residuals, np.minimum(sample.rho, 1)])
@@ -64,5 +68,21 @@ def history_gap(correction: Correction, sample: Sample) -> Gap:
             timed, starts, workings.residuals, workings.interest, features, decays, correction.ridge
         )
     except SolveError:
-        return Gap(0.0, 0.0)
-    return Gap.between(other, chosen)
+        return 0.0
+    gap = Gap.between(other, chosen)
+    matters = gap.excess or _predicts(timed.observation[:, -extra:], correction)
+    return abs(gap.size) + gap.error if matters else 0.0
+
+
+def _predicts(past: Array, correction: Correction) -> bool:
+    """Whether some column goes with what the state leaves of the residuals, beyond chance."""
+    workings = correction.workings
+    rows, weights = workings.rows, workings.rows.rho * workings.interest
+    errors = np.clip(workings.residuals, *np.quantile(workings.residuals, [0.01, 0.99]))
+    one_step = replace(rows, gamma_next=np.zeros(len(rows)))
+    by_state = stage(one_step, errors, correction.features, 0, correction.ridge, workings.interest)
+    errors -= by_state(rows.observation)
+    errors = weights * (errors - np.average(errors, weights=weights))
+    centered = past - np.average(past, axis=0, weights=weights)
+    sums = np.array([np.bincount(rows.clusters, errors * column) for column in centered.T])
+    return bool((np.abs(sums.sum(axis=1)) > IMPLAUSIBLE * np.linalg.norm(sums, axis=1)).any())

@@ -9,6 +9,9 @@ from scipy.special import stdtrit
 from ..common.arrays import FloatArray
 from ..fitting.correction import Correction
 
+STRETCH = 1.15
+"""Scores take fitted features as given, and understate the error by about this much."""
+
 
 class Noise(NamedTuple):
     """A standard error, with what says how far it can be trusted."""
@@ -26,7 +29,7 @@ class Noise(NamedTuple):
         count, total, *sums = correction.later_powers + [np.sum(scores**k) for k in range(5)]
         squares, cubes, fourths = sums[0] - total**2 / count, *sums[1:]
         share = correction.sample_rows / correction.rows
-        own = unit * math.sqrt(max(squares, 0)) * share
+        own = (1 if correction.tabular else STRETCH) * unit * math.sqrt(max(squares, 0)) * share
         # More real rows do not make up for the luck of the rollouts.
         error = math.hypot(own, correction.offset_error * math.sqrt(1 - share**2))
         if not own:

@@ -1,8 +1,11 @@
 """The interval and the verdict: a pure function of an estimate and the evidence on it."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
+
+import numpy as np
 
 from ..fitting.correction import Correction
 from ..fitting.statistics import Statistics
@@ -11,12 +14,10 @@ from .interval import Noise
 
 TOLERATED = 0.1
 """A reliable estimate is off by less than this share of its scale."""
-# These three were set on the accuracy benchmark.
-PER_DISAGREEMENT = 1.0
-"""The bias that is allowed for, as a multiple of how far other fits disagree."""
+# These two, and the interval's STRETCH, were set on the accuracy benchmark.
 MAX_OUTSIDE = 0.3
 WIDENING = 2.0
-"""Of an unreliable interval, since large errors are themselves poorly known."""
+"""Of an unreliable interval's allowances for bias, which are then themselves poorly known."""
 
 MIN_EPISODES, MIN_ROWS = 5, 200
 ROUNDING = 1e-4
@@ -50,7 +51,8 @@ class Assessment:
     reasons: list[str]
     noise: Noise
     bias: float
-    """The part of the interval's half-width that more episodes of the same kind would leave."""
+    """The part of the interval's half-width that more episodes of the same kind would leave.
+    It has no bound if the data cannot give an answer."""
     bounded_by_rewards: bool
     """Whether the interval leans on the range of the rewards that were seen."""
 
@@ -70,30 +72,32 @@ def assess(case: Case) -> Assessment:
     scale, stray = max(abs(value), case.spread), abs(estimate - value)
     findings = [finding for check in CHECKS if (finding := check(case))]
     findings += [Finding(doubt, 0.0) for doubt in case.doubts]
-    bias = PER_DISAGREEMENT * max(evidence.disagreement, evidence.hidden_state) + ROUNDING * scale
+    bias = max(evidence.disagreement, evidence.hidden_state) + ROUNDING * scale
 
     def reach(blind: float) -> tuple[float, float]:
         low, high = evidence.plausible if any(case.statistics.rewards) else case.bounds
         return blind * max(value - low, 0), blind * max(high - value, 0)
 
-    unseen, sure = max(reach(evidence.unseen_share)), max(noise.margins(0.99))
+    unseen = [min(side, evidence.unseen_cost or side) for side in reach(evidence.unseen_share)]
+    margins = noise.margins(0.95)
     reasons = [finding.reason for finding in findings]
-    if not reasons and (bound := sure + bias + unseen + stray) > TOLERATED * scale:
-        causes = _causes(case, noise, sure, unseen, stray)
+    if not reasons and (bound := max(margins) + bias + max(unseen) + stray) > TOLERATED * scale:
+        causes = _causes(case, noise, max(margins), max(unseen), stray)
         reasons = [f"It may be off by {bound:.3g}, because {max(causes, key=causes.__getitem__)}."]
-    blind = max([evidence.unseen_share, *(finding.blind for finding in findings)])
-    below, above = (
-        (margin + bias + extra) * (WIDENING if reasons else 1)
-        for margin, extra in zip(noise.margins(0.95), reach(min(blind, 1)), strict=True)
-    )
+    blind = reach(min(max((finding.blind for finding in findings), default=0), 1))
+    allowances = bias + np.maximum(unseen, blind)
+    if reasons:
+        margins = noise.margins(0.99)
+        allowances = np.maximum(WIDENING * allowances, [-evidence.rival, evidence.rival])
+    below, above = allowances + margins
     low, high = max(value - below, case.bounds[0]), min(value + above, case.bounds[1])
     return Assessment(
         estimate,
-        (min(low, estimate), max(high, estimate)),
+        (float(min(low, estimate)), float(max(high, estimate))),
         reasons,
         noise,
-        bias + unseen + stray,
-        blind > ROUNDING,
+        math.inf if findings else float(allowances.max()) + stray,
+        max(*unseen, *blind) > ROUNDING * scale,
     )
 
 
@@ -108,8 +112,8 @@ def _causes(case: Case, noise: Noise, sure: float, unseen: float, stray: float) 
         f"ways of fitting this data that should agree do not. {closer}, or collect more": (
             case.evidence.disagreement
         ),
-        "an episode's past predicts its future better than the observation does, so the "
-        "observation hides part of the state. Add what is missing to it, such as the step "
+        "an episode's past predicts its future better than the observation does, as when "
+        "the observation hides part of the state. Add what is missing to it, such as the step "
         "number or recent rewards": case.evidence.hidden_state,
         f"the target has a {case.evidence.unseen_share:.1%} chance of reaching states in which "
         "the data never takes its action. Collect data that tries that action there": unseen,

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from typing import NamedTuple
 
 
 def command(*arguments) -> list[str]:
@@ -10,16 +11,26 @@ def command(*arguments) -> list[str]:
     return [sys.executable, "-m", "wislstd.scripts.main", *words]
 
 
-def measured(arguments: list[str], variables=None) -> tuple[float, float, str]:
-    """A process's wall seconds, peak gigabytes and output."""
+class Cost(NamedTuple):
+    """Of a process."""
+
+    seconds: float
+    cpu: float
+    gigabytes: float
+    output: str
+
+
+def measured(arguments: list[str], variables=None) -> Cost:
     # A child's peak starts at its parent's size, so a small process in between measures it.
     relay = (
         "import resource, subprocess, sys, time; began = time.perf_counter(); "
-        "subprocess.run(sys.argv[1:], check=True); print(time.perf_counter() - began, "
-        "resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+        "subprocess.run(sys.argv[1:], check=True); "
+        "used = resource.getrusage(resource.RUSAGE_CHILDREN); "
+        "print(time.perf_counter() - began, used.ru_utime + used.ru_stime, used.ru_maxrss)"
     )
     environment = os.environ | (variables or {})
     output = subprocess.check_output([sys.executable, "-c", relay, *arguments], env=environment)
     *printed, last = output.decode().splitlines()
-    seconds, peak = map(float, last.split())
-    return seconds, peak * (1 if sys.platform == "darwin" else 1024) / 1e9, "\n".join(printed)
+    seconds, cpu, peak = map(float, last.split())
+    unit = 1 if sys.platform == "darwin" else 1024
+    return Cost(seconds, cpu, peak * unit / 1e9, "\n".join(printed))

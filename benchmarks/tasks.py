@@ -1,24 +1,18 @@
-"""The accuracy benchmark's tasks, with their data and ground truth, cached on disk."""
+"""The benchmarks' Gymnasium tasks."""
 
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
-from wislstd.common.archive import read_archive, write_archive
-from wislstd.experience import EnvSource, Transitions, collect_rounds
-from wislstd.policies import Policy, load_policy, make_behavior
 from wislstd.studies.train_target import train_target
-from wislstd.truth import Truth, measure_truth
 
 CACHE = Path(__file__).parent / ".cache"
 SHARED = Path(os.environ.get("WISLSTD_SHARED", Path(__file__).parents[2] / "shared"))
-TRUTH_STARTS, TRUTH_PROBES = 2_000, 400
 
 Source = Callable[[str], Any]
 """From an environment's id to something that `load_policy` takes."""
@@ -71,35 +65,6 @@ class Task:
     behavior: str | Path | None = None
     epsilon: float | None = None
     hard: bool = False
-    set_aside: bool = False
-
-    @cache  # noqa: B019
-    def setting(self) -> tuple[EnvSource, Policy, Policy]:
-        """The environment, the target and the behavior."""
-        env = EnvSource(self.env)
-        target = load_policy(
-            self.source(self.env),
-            stochastic=self.stochastic,
-            observation_space=env.observation_space,
-            action_space=env.action_space,
-        )
-        return env, target, make_behavior([target], self.behavior, self.epsilon)
-
-    def data(self, seed: int) -> Transitions:
-        """The behavior's experience."""
-        if not (path := CACHE / "data" / f"{self.name}-{seed}.npz").exists():
-            env, target, behavior = self.setting()
-            rounds = collect_rounds(env, behavior, [target], self.steps, seed)
-            write_archive(path, "data", 1, Transitions.join([one for (one,) in rounds]).columns())
-        return Transitions(**read_archive(path, "data", 1))
-
-    def truth(self) -> Truth:
-        """Ground truth, from more rollouts than a run spends on it."""
-        if not (path := CACHE / "truth" / f"{self.name}.npz").exists():
-            sizes: dict[str, Any] = {"n_starts": TRUTH_STARTS, "n_probes": TRUTH_PROBES}
-            truth = measure_truth(*self.setting(), self.gamma, 0, cache=False, **sizes)
-            write_archive(path, "truth", 1, vars(truth))
-        return Truth(**read_archive(path, "truth", 1))
 
 
 CAR, ACROBOT, PENDULUM = "MountainCar-v0", "Acrobot-v1", "Pendulum-v1"
@@ -108,7 +73,6 @@ DQN_CAR, A2C_CAR, QRDQN_CAR = (zoo(f"{name}/{CAR}_1") for name in ("dqn", "a2c",
 PPO_ACROBOT, PPO_POLE = zoo(f"ppo/{ACROBOT}_1"), zoo(f"ppo/{POLE}_1")
 SAC_PENDULUM, PPO_PENDULUM = zoo(f"sac/{PENDULUM}_1"), zoo(f"ppo/{PENDULUM}_1")
 PPO_LANDER = zoo("ppo/LunarLander-v2_1")
-ASIDE: dict[str, Any] = {"set_aside": True}
 
 TASKS = [
     Task("lake", "FrozenLake-v1", planned()),
@@ -121,7 +85,7 @@ TASKS = [
     Task("pushed-sac", PUSHED, zoo(f"sac/{PUSHED}_1")),
     Task("pole-ppo", POLE, PPO_POLE, epsilon=0.2),
     Task("acrobot-half-30k", ACROBOT, half_trained(20_000), True, gamma=0.9, steps=30_000),
-    Task("hopper-half", "Hopper-v5", half_trained(30_000)),
+    Task("hopper-sac", "Hopper-v5", zoo("sac/Hopper-v3_1")),
     Task("car-uniform", CAR, DQN_CAR, behavior="uniform", hard=True),
     Task("car-other", CAR, QRDQN_CAR, behavior=A2C_CAR(CAR), hard=True),
     Task("car-noisy", CAR, DQN_CAR, epsilon=0.6, hard=True),
@@ -132,14 +96,14 @@ TASKS = [
     Task("lander-10k", LANDER, PPO_LANDER, steps=10_000, hard=True),
     Task("acrobot-uniform", ACROBOT, PPO_ACROBOT, behavior="uniform", hard=True),
     Task("taxi-uniform-10k", "Taxi-v4", planned(), steps=10_000, behavior="uniform", hard=True),
-    Task("cliff", "CliffWalkingSlippery-v1", planned(), gamma=0.95, epsilon=0.1, **ASIDE),
-    Task("car-a2c-300k", CAR, A2C_CAR, gamma=0.995, steps=300_000, **ASIDE),
-    Task("pendulum-ppo-sampled", PENDULUM, PPO_PENDULUM, True, gamma=0.95, **ASIDE),
-    Task("lander-half", LANDER, half_trained(60_000), stochastic=True, epsilon=0.2, **ASIDE),
-    Task("acrobot-half", ACROBOT, half_trained(20_000), **ASIDE),
-    Task("lake8-uniform", "FrozenLake8x8-v1", planned(), behavior="uniform", hard=True, **ASIDE),
-    Task("pendulum-10k", PENDULUM, PPO_PENDULUM, steps=10_000, hard=True, **ASIDE),
-    Task("pendulum-noisy", PENDULUM, SAC_PENDULUM, epsilon=0.7, hard=True, **ASIDE),
-    Task("car-a2c-10k", CAR, A2C_CAR, steps=10_000, hard=True, **ASIDE),
-    Task("lander-uniform", LANDER, PPO_LANDER, behavior="uniform", hard=True, **ASIDE),
+    Task("cliff", "CliffWalkingSlippery-v1", planned(), gamma=0.95, epsilon=0.1),
+    Task("car-a2c-300k", CAR, A2C_CAR, gamma=0.995, steps=300_000),
+    Task("pendulum-ppo-sampled", PENDULUM, PPO_PENDULUM, True, gamma=0.95),
+    Task("lander-half", LANDER, half_trained(60_000), stochastic=True, epsilon=0.2),
+    Task("acrobot-half", ACROBOT, half_trained(20_000)),
+    Task("lake8-uniform", "FrozenLake8x8-v1", planned(), behavior="uniform", hard=True),
+    Task("pendulum-10k", PENDULUM, PPO_PENDULUM, steps=10_000, hard=True),
+    Task("pendulum-noisy", PENDULUM, SAC_PENDULUM, epsilon=0.7, hard=True),
+    Task("car-a2c-10k", CAR, A2C_CAR, steps=10_000, hard=True),
+    Task("lander-uniform", LANDER, PPO_LANDER, behavior="uniform", hard=True),
 ]

@@ -21,6 +21,7 @@ from .value_function import ValueFunction, linear_values
 
 SIGNIFICANT = 2.5
 """Standard errors. Noise alone passes it once in 80 times."""
+RIVAL = "other method"
 
 
 class Prior(Protocol):
@@ -141,6 +142,7 @@ class Correction:
     """How far the returns of rollouts in a model lay above the prior at their starts."""
     offset_error: float = 0.0
     """Its standard error, which the scores include."""
+    tabular: bool = False
     kept: Workings | None = field(default=None, metadata={"saved": False})
 
     @classmethod
@@ -154,15 +156,21 @@ class Correction:
         ridge: float,
         clock: Clock | None = None,
     ) -> Self:
-        """λ is that of the least noise, unless a longer trace disagrees beyond its noise."""
+        """λ is that of the least noise."""
         rows, decays = data.sample, sorted({0.0, min(data.short, data.decays[-1]), *data.decays})
         starts = starts if clock is None else clock.states(starts, 0)
         found = solve(rows, starts, residuals, data.interest, features, decays, ridge)
         allowed = [one for one in found if one.trace_decay in data.decays] or found
         chosen = min(allowed, key=lambda one: one.scores @ one.scores)
         time_spent = data.interest * rows.rho * found[0].occupancy(rows.observation)
-        gaps = {f"λ {one.trace_decay:g}": Gap.between(one, chosen) for one in found}
-        gaps["prior"] = Gap(-chosen.shift, float(np.linalg.norm(chosen.scores)))
+        # A long trace's heavy-tailed weights would raise a false alarm once in ten times.
+        checked = [one for one in found if one.trace_decay <= data.short]
+        gaps = {f"λ {one.trace_decay:g}": Gap.between(one, chosen) for one in checked}
+        # Past the data's own steps, a correction removes only part of the prior's error.
+        extrapolates = clock is not None and clock.staggered
+        gaps["prior"] = Gap(
+            -chosen.shift, float(np.linalg.norm(chosen.scores)) * (not extrapolates)
+        )
 
         # Flipping the signs of whole episodes' residuals leaves only their noise.
         flipped, states = WISLSTD(features.n_features), thinned(rows.observation, 2000)

@@ -2,6 +2,7 @@
 
 from threadpoolctl import threadpool_limits
 
+from ..common.errors import SolveError
 from ..common.settings import Settings
 from .correction import Correction
 from .estimate import Estimate, Method, Question
@@ -61,6 +62,8 @@ def _fit(
         method = Tabular(data, scaler.features, gamma, seed)
     elif target.policy is not None and sample.action is not None:
         method = ModelBased(data, scaler, target.policy, question, seed, models)
+    elif sample.by_kernel:
+        raise SolveError("This data has no usable ratios, so its fit needs the target. Give it.")
     else:
         method = ModelFree(data, gamma, seed)
 

@@ -25,7 +25,7 @@ from ..policies import Policy
 from .actors import ActionCode, Lookahead, ScaledActor
 from .automatic_features import slopes_metric, smooth, turned_tiles
 from .clock import CLOCK_COLUMNS, Clock
-from .correction import Correction, Gap, Visits
+from .correction import RIVAL, Correction, Gap, Visits
 from .estimate import Question
 from .holdout import CrossFitted, Fit, Holdout, stage
 from .horizon import Objective
@@ -45,6 +45,9 @@ SHARPER = 0.75
 values can rival its rollouts."""
 NO_WORSE = 1.25
 """Otherwise its estimate stands if its standard error is within this factor of the blend's."""
+FAR_APART, SOUND_RATIOS = 0.1, 0.02
+"""Ratios that average 1 refute a model whose value is this share from theirs, beyond noise, if its
+own correction moved it their way."""
 VISITS = 1000
 
 Models = dict[bytes, Dynamics]
@@ -143,15 +146,19 @@ class ModelBased:
         return found if self.unrivaled else self._better(found, self.free.with_horizon(objective))
 
     def _better(self, modeled: Correction, free: Correction) -> Correction:
-        """The model's estimate, unless it is clearly the noisier. The two fail differently."""
-        chosen, other = modeled, free
-        if np.linalg.norm(modeled.scores) > NO_WORSE * np.linalg.norm(free.scores):
-            chosen, other, self.description = free, modeled, self.free.description
-            free.workings.visits = modeled.workings.visits
-        size = np.mean(other.start_values(self.starts) - chosen.start_values(self.starts))
-        error = np.linalg.norm(other.scores - chosen.scores)
-        chosen.workings.gaps["other method"] = Gap(float(size), float(error))
-        return chosen
+        """The model's estimate, unless it is clearly the noisier, or logged ratios refute it."""
+        ours, theirs = (float(one.start_values(self.starts).mean()) for one in (modeled, free))
+        gap = Gap(theirs - ours, float(np.linalg.norm(free.scores - modeled.scores)))
+        sample, pull = self.data.sample, modeled.workings.chosen.shift
+        sound = not sample.estimated and abs(sample.rho.mean() - 1) < SOUND_RATIOS
+        refuted = sound and gap.excess > FAR_APART * abs(ours) and gap.size * pull > 0
+        if not refuted and np.linalg.norm(modeled.scores) <= NO_WORSE * np.linalg.norm(free.scores):
+            modeled.workings.gaps[RIVAL] = gap
+            return modeled
+        self.description = self.free.description
+        free.workings.visits = None if refuted else modeled.workings.visits
+        free.workings.gaps[RIVAL] = Gap(-gap.size, gap.error)
+        return free
 
     def _corrected(
         self,
@@ -178,7 +185,9 @@ class ModelBased:
             states, np.asarray(rollouts.action)[rows], self.logged_actions
         )
         halves = (sums[:-1:MEMBERS] - sums[1::MEMBERS]) / 2
-        noise = np.hypot(halves.std() / len(halves) ** 0.5, found.workings.gaps["prior"].error)
+        noise = np.hypot(
+            halves.std() / len(halves) ** 0.5, np.linalg.norm(found.workings.chosen.scores)
+        )
         found.workings.gaps["members"] = Gap(float(halves.mean()), float(noise))
         return found
 

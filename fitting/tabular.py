@@ -74,6 +74,7 @@ class Tabular:
             residuals = residuals - others
         starts = self.data.sample.observation[data.starts]
         found = Correction.fit(data, starts, prior, residuals, features, RIDGE, clock)
+        found.tabular = True
         found.workings.missing = (
             self.missing + self.missing_at_start / found.workings.time_spent.sum()
         )

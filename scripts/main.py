@@ -43,11 +43,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.stdout.reconfigure(errors="replace")  # Not every encoding has λ or ±.
     command = importlib.import_module(f"wislstd.scripts.{name.replace('-', '_')}")
     logging.basicConfig(format="note: %(message)s")
-    style = (tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone)
+    style = (tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone, tyro.conf.OmitArgPrefixes)
     options = None
     try:
         rest = getattr(command, "expand", list)(rest)
-        options = tyro.cli(command.Options, args=rest, prog=f"wislstd {name}", config=style)
+        form = _grouped(command.Options) if {"-h", "--help"} & {*rest} else command.Options
+        options = tyro.cli(form, args=rest, prog=f"wislstd {name}", config=style)
         command.run(options)
     except (WislstdError, OSError, MemoryError) as error:
         from wislstd.reporting import printable
@@ -57,6 +58,18 @@ def main(arguments: Sequence[str] | None = None) -> None:
         advice = " Pass --resume to continue." if hasattr(command.Options, "resume") else ""
         print(f"Stopped.{advice}", file=sys.stderr)
         sys.exit(INTERRUPTED)
+
+
+def _grouped(options: type) -> type:
+    """The same options under headings, for --help."""
+    from dataclasses import make_dataclass
+
+    from wislstd.studies.options import HELP_GROUPS
+
+    if options not in HELP_GROUPS:
+        return options
+    groups = HELP_GROUPS[options].items()
+    return make_dataclass(options.__name__, groups, namespace={"__doc__": options.__doc__})
 
 
 def _explained(error: Exception, options: object) -> str:

@@ -39,6 +39,8 @@ class WorkerOptions:
 
 @dataclass(frozen=True, kw_only=True)
 class _Acting:
+    """To collect the data by running a behavior."""
+
     env: Annotated[str | None, _shown("ID")] = None
     """A Gymnasium id, or module:Id. Without a log, it defaults to an RL Zoo target's own."""
     steps: int = 100_000
@@ -53,6 +55,8 @@ class _Acting:
 
 @dataclass(frozen=True, kw_only=True)
 class _Logged:
+    """To read the data from a log."""
+
     log: Annotated[tuple[str, ...], _shown("FILE ...")] = ()
     """Learn from these logs: a replay buffer, .npz, Parquet, CSV, JSON lines, HDF5 or Minari."""
     columns: Annotated[tuple[str, ...], _shown("OURS=THEIRS ...")] = ()
@@ -62,15 +66,18 @@ class _Logged:
 
 
 @dataclass(frozen=True, kw_only=True)
-class LiveOptions(WorkerOptions, _Acting):
-    """The environment, and how the policies act in it."""
-
+class _Loading:
     env_kwargs: Annotated[str, _shown("JSON")] = "{}"
     """The environment's arguments, such as '{"is_slippery": false}'. They add to a Zoo's."""
     exploration_rate: OptionalFloat = None
     """The ε of a stochastic DQN target; by default, its last in training."""
     trust: Flag = False
     """Let model files and saved runs execute their code. Only for files that you trust."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class LiveOptions(WorkerOptions, _Loading, _Acting):
+    """The environment, and how the policies act in it."""
 
     def env_id(self, target: str | None) -> str:
         """The environment that was named, or else the one that the target was trained on."""
@@ -91,10 +98,15 @@ class LiveOptions(WorkerOptions, _Acting):
 
 
 @dataclass(frozen=True, kw_only=True)
-class DataOptions(LiveOptions, Settings, _Logged, _Acting):
-    """Where the transitions come from, and how they are fitted."""
+class _Other(WorkerOptions, _Loading):
+    """Ground truth, loading and workers."""
 
     truth: Annotated[Flag, arg(help="Skip ground truth, which only scores the estimate.")] = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataOptions(LiveOptions, _Other, Settings, _Logged, _Acting):
+    """Where the transitions come from, and how they are fitted."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -133,15 +145,22 @@ class _Run:
 
 
 @dataclass(frozen=True, kw_only=True)
-class TrainOptions(DataOptions, TargetOptions, _Run):
-    """Learn a target's value function, live or from a log."""
+class _Trained(TargetOptions, _Run):
+    """What to evaluate, and where the results go."""
 
     resume: Flag = False
     """Continue the stopped run in --out. Its other options need not be repeated."""
 
 
 @dataclass(frozen=True, kw_only=True)
+class TrainOptions(DataOptions, _Trained):
+    """Learn a target's value function, live or from a log."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class _Compared:
+    """What to compare, and where the results go."""
+
     targets: Annotated[tuple[str, ...], arg(metavar="PATH PATH ...")]
     """Two or more SB3 .zip files or RL Zoo folders."""
     out: Path
@@ -176,6 +195,13 @@ class _Scored:
 @dataclass(frozen=True, kw_only=True)
 class EvaluateOptions(WorkerOptions, _Scored):
     """Score a saved run against ground truth on fresh probes, and write its plots."""
+
+
+_SHARED_GROUPS = {"live": _Acting, "log": _Logged, "estimate": Settings, "other": _Other}
+HELP_GROUPS: dict[type, dict[str, type]] = {
+    TrainOptions: {"main": _Trained, **_SHARED_GROUPS},
+    CompareOptions: {"main": _Compared, **_SHARED_GROUPS},
+}
 
 
 def json_object(name: str, text: str) -> dict[str, Any]:

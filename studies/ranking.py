@@ -88,11 +88,10 @@ def _difference(first: Entry, second: Entry) -> tuple[float, tuple[float, float]
     """Both met the same episodes, so the luck that they share cancels."""
     one, other = first.assessment, second.assessment
     gap = one.estimate - other.estimate
-    if one.reasons or other.reasons:
-        return gap, (one.interval[0] - other.interval[1], one.interval[1] - other.interval[0])
     noise = one.noise.minus(other.noise, (first.scores, second.scores))
     margin = noise.margins(0.95)[0] + math.hypot(one.bias, other.bias)
-    return gap, (gap - margin, gap + margin)
+    low, high = one.interval[0] - other.interval[1], one.interval[1] - other.interval[0]
+    return gap, (max(gap - margin, low), min(gap + margin, high))
 
 
 def _rank_correlation(estimates: list[float], truths: list[float]) -> float | None:

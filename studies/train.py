@@ -66,7 +66,7 @@ def _learn(agent: PolicyEvaluationAgent, options: TrainOptions) -> None:
             began = time.monotonic()
             due = due or began + CHECKPOINT_SECONDS
             if began >= due:
-                agent.save(options.out)
+                agent.checkpoint(options.out)
                 now = time.monotonic()
                 due = now + max(CHECKPOINT_SECONDS, (now - began) / CHECKPOINT_SHARE)
 

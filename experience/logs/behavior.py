@@ -17,6 +17,8 @@ __all__ = ["estimate_behavior"]
 SAMPLE_ROWS = 200_000
 ROWS_PER_CELL = (25, 25, 25, 100, 100, 400, 400, 1600, 6400)
 MAX_ACTIONS = 1000
+MAX_COLUMNS = 6
+"""In more, a cell of 25 rows spans nearly the whole range of each."""
 
 
 def estimate_behavior(batches: Iterable[Transitions]) -> Iterator[Transitions]:
@@ -40,11 +42,11 @@ def estimate_behavior(batches: Iterable[Transitions]) -> Iterator[Transitions]:
         yield from chain(head, stream)
         return
     model = _Mixture(Transitions.join(head)[:SAMPLE_ROWS])
-    start = 0
+    counted = model.counted
     for batch in chain(head, stream):
-        counted = np.arange(start, start + len(batch)) < SAMPLE_ROWS
-        yield replace(batch, behavior_prob=model.probability(batch, counted))
-        start += len(batch)
+        own, counted = counted[: len(batch)], counted[len(batch) :]
+        later = model.probability(batch[len(own) :]) if len(own) < len(batch) else own[:0]
+        yield replace(batch, behavior_prob=np.append(own, later))
 
 
 class _Mixture:
@@ -65,37 +67,43 @@ class _Mixture:
         )
         spread = sample.observation.std(axis=0, dtype=np.float64)
         self._scale = np.where(spread > 0, spread, 1)
-        states = np.unique(sample.observation, axis=0) / self._scale
-        sizes = [1, *(len(sample) // rows for rows in ROWS_PER_CELL)]
-        if sample.observation.dtype.kind != "f" or 2 * len(states) <= len(sample):
-            sizes = [1, len(states)]
+        self._columns: IntArray = np.arange(len(spread))
+        outcomes, states = self._outcomes(sample), np.unique(sample.observation, axis=0)
+        sizes = [1, len(states)]
+        if sample.observation.dtype.kind == "f" and 2 * len(states) > len(sample):
+            sizes = [1, *(len(sample) // rows for rows in ROWS_PER_CELL)]
+            self._columns = _telling_columns(sample.observation, outcomes[0])
+        states = (states / self._scale)[:, self._columns]
         random = generator(0, "behavior cells")
         self._cells = [
             KDTree(random.choice(states, min(size, len(states)), replace=False))
             for size in sizes
             if size
         ]
-        outcomes, cells = self._outcomes(sample), self._locate(sample)
+        cells = self._locate(sample)
         self._counts = []
         for tree, cell in zip(self._cells, cells, strict=True):
             counts = np.zeros((len(outcomes), tree.n, self._n_actions + 1), np.int32)
             np.add.at(counts, (np.arange(len(outcomes))[:, None], cell, outcomes), 1)
             self._counts.append(counts)
-        self._weights = _mixture_weights(self._parts(sample, cells, np.full(len(sample), -1)))
+        self._weights = _mixture_weights(self._parts(sample, cells, -1))
+        self.counted = self._mixed(self._parts(sample, cells, 0))
+        """μ(a|s) of the sample's own rows."""
 
-    def probability(self, batch: Transitions, counted: Array) -> FloatArray:
-        """μ(a|s) of each row; `counted` marks the rows of the sample.
+    def probability(self, batch: Transitions) -> FloatArray:
+        """μ(a|s) of rows beyond the sample.
 
         Each row counts once in its own cell: with k of the n others alike, (n + 1) / (k + 1)
         is an almost unbiased estimate of 1 / μ, which is what the ratios need.
         """
-        parts = self._parts(batch, self._locate(batch), np.where(counted, 0, 1))
-        probability: FloatArray = np.clip(self._weights @ parts, 1 / SAMPLE_ROWS, 1)
-        return probability
+        return self._mixed(self._parts(batch, self._locate(batch), 1))
+
+    def _mixed(self, parts: FloatArray) -> FloatArray:
+        return np.asarray(np.clip(self._weights @ parts, 1 / SAMPLE_ROWS, 1))
 
     def _locate(self, batch: Transitions) -> list[IntArray]:
-        points = batch.observation / self._scale
-        return [np.asarray(tree.query(points)[1]) for tree in self._cells]
+        points = (batch.observation / self._scale)[:, self._columns]
+        return [np.asarray(tree.query(points, eps=1)[1]) for tree in self._cells]
 
     def _outcomes(self, batch: Transitions) -> IntArray:
         """What is counted: the action (one index stands for all unseen), and the agreement."""
@@ -106,7 +114,7 @@ class _Mixture:
             outcomes.append(np.asarray(batch.target_prob) > 0.5)
         return np.array(outcomes, np.int64)
 
-    def _parts(self, batch: Transitions, cells: list[IntArray], own: IntArray) -> FloatArray:
+    def _parts(self, batch: Transitions, cells: list[IntArray], own: int) -> FloatArray:
         """Each part's probability of the logged actions, with `own` added to the counts."""
         uniform = np.full(len(batch), 1 / self._n_actions)
         parts = [uniform] if batch.target_prob is None else [uniform, batch.target_prob]
@@ -119,6 +127,17 @@ class _Mixture:
                     share = np.where(outcome, share, share / (self._n_actions - 1))
                 parts.append(np.where(total > 0, share, uniform))
         return np.array(parts)
+
+
+def _telling_columns(observations: Array, action: IntArray) -> IntArray:
+    """The columns whose deciles best predict the action."""
+    rows, purities = slice(None, None, len(action) // 20_000 + 1), []
+    for column in observations[rows].T:
+        counts = np.zeros((10, action.max() + 1))
+        decile = np.searchsorted(np.quantile(column, np.arange(1, 10) / 10), column)
+        np.add.at(counts, (decile, action[rows]), 1)
+        purities.append(np.sum(counts**2 / np.maximum(counts.sum(axis=1, keepdims=True), 1)))
+    return np.sort(np.argsort(purities, kind="stable")[-MAX_COLUMNS:])
 
 
 def _action_rows(batch: Transitions) -> Array:

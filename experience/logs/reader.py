@@ -72,7 +72,8 @@ def read_log(
         source: A file or a folder of files, a Minari dataset's folder or local id, a mapping of
             arrays, a data frame, an SB3 replay buffer, or a list of these.
         columns: The source's names for our columns, such as `{"reward": "r"}`. A vector may be
-            given as several columns, and an empty list leaves a column unread. For Minari, the names are info keys.
+            given as several columns, and an empty list leaves a column unread. For Minari, the
+            names are info keys.
         observation_space: The space that the observations must fit.
         action_space: The space that the actions must fit.
         behavior_optional: Accept a log without behavior probabilities, and leave them as NaN.

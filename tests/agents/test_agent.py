@@ -79,7 +79,9 @@ def test_the_seed_fixes_the_result_and_global_generators_are_untouched():
 def test_workers_add_up_a_large_runs_episodes_to_the_same_values(lake_file, monkeypatch):
     steps, merged, add = SAMPLE_ROWS + 60_000, [], Learner.add
     serial = PolicyEvaluationAgent(LAKE, lake_file, ridge=1).learn(steps)
-    monkeypatch.setattr(Learner, "add", lambda *given: merged.append(given[2]) or add(*given))
+    monkeypatch.setattr(
+        Learner, "add", lambda *given: merged.append(given[1].learned) or add(*given)
+    )
     split = PolicyEvaluationAgent(LAKE, lake_file, workers=Workers(2), ridge=1).learn(steps)
     assert sum(part is not None for part in merged) == 3
     assert split.predict(STATES) == pytest.approx(serial.predict(STATES), abs=1e-9)
@@ -143,7 +145,7 @@ def test_every_zoo_agent_runs_from_its_folder(shared, command, tmp_path):
 def test_a_target_that_never_terminates_has_no_truth_without_a_discount():
     agent = PolicyEvaluationAgent("CliffWalking-v1", lambda s: np.eye(4)[0 * s], gamma=1)
     with pytest.raises(WislstdError, match="terminate"):
-        agent.evaluate()
+        agent.learn(500).evaluate()
 
 
 def test_an_unreliable_result_warns_once_and_leads_its_summary(lake, caplog):

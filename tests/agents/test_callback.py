@@ -72,7 +72,10 @@ def test_other_log_formats_get_rows_of_their_own_and_lose_none(tmp_path, capsys)
 
 def test_a_policy_without_a_value_does_not_stop_training(caplog):
     model = PPO("MlpPolicy", "Pendulum-v1", n_steps=64, n_epochs=1, gamma=1.0)
-    model.learn(64, callback=EvaluationCallback("Pendulum-v1", eval_freq=50, steps=400))
+    endless = EvaluationCallback(
+        "Pendulum-v1", eval_freq=50, steps=400, env_kwargs={"max_episode_steps": -1}
+    )
+    model.learn(64, callback=endless)
     assert model.num_timesteps == 64
     assert "No estimate at step 50" in caplog.text
 

@@ -62,9 +62,7 @@ def test_a_log_without_a_target_imports_no_torch(lake_log, tmp_path):
 def test_estimated_behavior_is_said_in_the_result(command, lake, arrays, tmp_path, capsys):
     del arrays["behavior_prob"]
     np.savez(log := tmp_path / "log.npz", **arrays)
-    with pytest.raises(SystemExit, match="behavior_prob"):
-        command("train", "--log", log, out=tmp_path / "run")
-    result = command("train", "--log", log, "--estimate-behavior", out=tmp_path / "run")
+    result = command("train", "--log", log, out=tmp_path / "run")
     assert result["settings"]["behavior_estimated"]
     assert "probabilities estimated" in capsys.readouterr().out
     assert result["interval"][0] < lake.values()[0] < result["interval"][1]

@@ -176,7 +176,7 @@ def test_densities_of_actions_before_clipping_are_refused(size, varies):
         log = {"observation": seen, "action": drawn.clip(-1, 1), "reward": drawn}
         problem = Problem.load(None, Shifted(size))
         read = problem.read(log | {"behavior_log_prob": np.log(probs)}, None, False)
-        return next(problem.prepared(read, False)).rho
+        return next(problem.prepared(read)).rho
 
     assert ratios(np.where(np.abs(drawn) > 1, tails, density)).mean() == pytest.approx(1, abs=0.05)
     with pytest.raises(WislstdError, match="before clipping"):

@@ -128,17 +128,21 @@ def drifting(rng, episodes, hazard=0.05):
 
 @pytest.mark.parametrize("target", [None, lambda x: np.ones(len(x), int)], ids=["ratios", "model"])
 def test_a_noisy_task_is_no_worse_than_with_plain_tiles(target):
-    log, stay = drifting(np.random.default_rng(0), 1000), 0.99 * 0.95
-    probes, start = log["observation"][::50], 1 / (1 - stay) - 1 / (1 - 0.7 * stay)
-    truth = start + probes[:, 0] / (1 - 0.7 * stay)
-    agent = PolicyEvaluationAgent(target=target).learn_from_log(log)
-    plain = PolicyEvaluationAgent(features="tiles", trace_decay=0.5, ridge=0.1).learn_from_log(log)
-    error, plain_error = (
-        np.sqrt(np.mean((one.predict(probes) - truth) ** 2)) for one in (agent, plain)
-    )
+    """Most of one log's error is luck in the mean reward, so three logs are pooled."""
+    stay, errors, widths = 0.99 * 0.95, [], []
+    start = 1 / (1 - stay) - 1 / (1 - 0.7 * stay)
+    for seed in range(3):
+        log = drifting(np.random.default_rng(seed), 1000)
+        truth = start + (probes := log["observation"][::50])[:, 0] / (1 - 0.7 * stay)
+        agent = PolicyEvaluationAgent(target=target)
+        plain = PolicyEvaluationAgent(features="tiles", trace_decay=0.5, ridge=0.1)
+        errors.append([one.learn_from_log(log).predict(probes) - truth for one in (agent, plain)])
+        low, high = agent.result().interval
+        assert low < start < high
+        widths.append(high - low)
+    error, plain_error = np.sqrt(np.mean(np.hstack(errors) ** 2, axis=1))
     assert error < 1.25 * plain_error
-    low, high = agent.result().interval
-    assert 0.8 * start < low < start < high < 1.2 * start
+    assert np.median(widths) < 0.4 * start
 
 
 def test_a_corridor_with_no_noise_is_exact():

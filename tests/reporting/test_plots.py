@@ -17,7 +17,9 @@ def test_a_single_state_can_be_drawn(width, tmp_path):
 
 
 def test_a_ranking_shows_names_as_text_and_marks_the_unreliable(tmp_path):
-    figure = ranking([r"$\nonsense$", "b"], [2, 1], [(1, 3), (0, 2)], [True, False], [2, 1])
+    figure = ranking(
+        "value", [r"$\nonsense$", "b"], [2, 1], [(1, 3), (0, 2)], [True, False], [2, 1]
+    )
     save_figure(tmp_path / "ranking.png", figure)
     labels = [label.get_text() for label in figure.axes[0].get_yticklabels()]
     assert labels == [r"$\nonsense$", "b (unreliable)"]

@@ -65,7 +65,7 @@ def test_a_refused_comparison_leaves_nothing(command, rivals, tmp_path):
     for arguments, message in [
         ((files[0], *LAKE), "two or more"),
         ((files[0], files[0], *LAKE), "each once"),
-        ((files[0], TARGET, *LAKE), "observation space"),
+        ((*files[:2], "--env", "CartPole-v1"), "observation space"),
         ((*files, "--log", "missing.npz"), "neither a file"),
     ]:
         with pytest.raises(SystemExit, match=message):

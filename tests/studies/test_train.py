@@ -51,6 +51,7 @@ def test_the_truth_changes_nothing_but_the_scores(command, tmp_path):
     scored = command(*arguments, out=tmp_path / "scored")
     blind = command(*arguments, "--no-truth", out=tmp_path / "blind")
     assert scored["value_error"] is not None
+    scored["episode_return"]["truth"] = None
     assert blind == scored | {"truth": None, "value_error": None}
 
 
