@@ -1,8 +1,7 @@
 """Whether the past predicts what the observation does not.
 
-If the observation is the whole state, features of an episode's past cannot move the start value
-by more than noise. So the correction is solved again with them (a Hausman test). Nor can they
-predict its residuals (a score test), which shows in less data, but gives no size.
+If the observation is the whole state, features of an episode's past cannot predict the residuals
+(a score test). Where they do, the correction is solved again with them, to see how far it moves.
 """
 
 from dataclasses import dataclass, replace
@@ -59,6 +58,8 @@ def hidden_bias(correction: Correction, sample: Sample) -> float:
         next_observation=widened(rows.next_observation, after, step + 1),
     )
     extra = timed.width - rows.width
+    if not _predicts(timed.observation[:, -extra:], correction):
+        return 0.0
     features: Any = _WithPast(
         correction.features, rows.width, correction.features.n_features + extra
     )
@@ -70,15 +71,15 @@ def hidden_bias(correction: Correction, sample: Sample) -> float:
     except SolveError:
         return 0.0
     gap = Gap.between(other, chosen)
-    matters = gap.excess or _predicts(timed.observation[:, -extra:], correction)
-    return abs(gap.size) + gap.error if matters else 0.0
+    return abs(gap.size) + gap.error
 
 
 def _predicts(past: Array, correction: Correction) -> bool:
     """Whether some column goes with what the state leaves of the residuals, beyond chance."""
     workings = correction.workings
     rows, weights = workings.rows, workings.rows.rho * workings.interest
-    errors = np.clip(workings.residuals, *np.quantile(workings.residuals, [0.01, 0.99]))
+    # The root tames heavy tails, and unlike clipping, keeps rare endings.
+    errors = np.sign(workings.residuals) * np.sqrt(np.abs(workings.residuals))
     one_step = replace(rows, gamma_next=np.zeros(len(rows)))
     by_state = stage(one_step, errors, correction.features, 0, correction.ridge, workings.interest)
     errors -= by_state(rows.observation)

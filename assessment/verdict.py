@@ -17,9 +17,11 @@ TOLERATED = 0.1
 # These two, and the interval's STRETCH, were set on the accuracy benchmark.
 MAX_OUTSIDE = 0.3
 WIDENING = 2.0
-"""Of an unreliable interval's allowances for bias, which are then themselves poorly known."""
+"""Of an unreliable interval's allowances for bias and for a long tail, which are poorly known."""
 
 MIN_EPISODES, MIN_ROWS = 5, 200
+HEAVY_TAILED = 100
+"""With fewer degrees of freedom, a sample may have missed the long tail altogether."""
 ROUNDING = 1e-4
 
 
@@ -79,7 +81,7 @@ def assess(case: Case) -> Assessment:
         return blind * max(value - low, 0), blind * max(high - value, 0)
 
     unseen = [min(side, evidence.unseen_cost or side) for side in reach(evidence.unseen_share)]
-    margins = noise.margins(0.95)
+    margins = np.array(noise.margins(0.95))
     reasons = [finding.reason for finding in findings]
     if not reasons and (bound := max(margins) + bias + max(unseen) + stray) > TOLERATED * scale:
         causes = _causes(case, noise, max(margins), max(unseen), stray)
@@ -87,7 +89,8 @@ def assess(case: Case) -> Assessment:
     blind = reach(min(max((finding.blind for finding in findings), default=0), 1))
     allowances = bias + np.maximum(unseen, blind)
     if reasons:
-        margins = noise.margins(0.99)
+        long_tail = np.array([noise.skew < 0, noise.skew > 0]) & (noise.freedom < HEAVY_TAILED)
+        margins = np.where(long_tail, WIDENING, 1) * np.array(noise.margins(0.99))
         allowances = np.maximum(WIDENING * allowances, [-evidence.rival, evidence.rival])
     below, above = allowances + margins
     low, high = max(value - below, case.bounds[0]), min(value + above, case.bounds[1])

@@ -91,9 +91,7 @@ def test_a_newer_format_is_refused(saved):
         lambda content: content.pop("learner"),
         lambda content: content["origin"].clear(),
         lambda content: content["settings"].update(gamma="high"),
-        lambda content: content["learner"]["fitted"][0]["function"]["terms"][0].update(
-            weights=[1.0]
-        ),
+        lambda content: content["learner"]["fitted"][0]["value"]["estimator"].update(n_features=3),
         lambda content: content.update(curves=[["../elsewhere", "tag", 1, 0.0]]),
     ],
 )

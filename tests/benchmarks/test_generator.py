@@ -13,7 +13,7 @@ from wislstd.policies import target_probability
 
 with pytest.MonkeyPatch.context() as patch:
     patch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
-    generator = importlib.import_module("generator")
+    generator, readings = map(importlib.import_module, ("generator", "readings"))
 
 # Seeds whose truths are cheap to simulate.
 SEEDS = dict.fromkeys(generator.FAMILIES, 0) | {"tabular": 2, "pendulum": 1, "inventory": 2}
@@ -97,3 +97,11 @@ def test_the_reader_accepts_the_log(family):
     )
     assert sum(len(batch.reward) for batch in batches) == problem.rows == 2000
     assert (problem.target is None) == ("target_prob" in problem.log)
+
+
+def test_on_a_draw_of_each_family_intervals_hold_and_reliable_means_close():
+    found = [one for family, seed in SEEDS.items() for one in readings.drawn(family, seed, 8000)]
+    reliable = [one for one in found if one.reliable]
+    assert sum(not one.holds for one in found) <= 2
+    assert len(reliable) >= 2
+    assert all(abs(one.error) < 0.1 for one in reliable)

@@ -142,7 +142,8 @@ def test_a_noisy_task_is_no_worse_than_with_plain_tiles(target):
         widths.append(high - low)
     error, plain_error = np.sqrt(np.mean(np.hstack(errors) ** 2, axis=1))
     assert error < 1.25 * plain_error
-    assert np.median(widths) < 0.4 * start
+    assert min(widths) < 0.4 * start
+    assert max(widths) < start
 
 
 def test_a_corridor_with_no_noise_is_exact():
