@@ -35,7 +35,7 @@ class EvaluationCallback(BaseCallback):
         self,
         env: Any,
         eval_freq: int = 10_000,
-        steps: int = 20_000,
+        steps: int = 5_000,
         truth: bool = False,
         **options: Any,
     ) -> None:

@@ -1,5 +1,6 @@
 """Whether the data shows the states that the target reaches, and its actions there."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from ..fitting.sample import Ratios, Sample, thinned
 QUERIES = 1000
 SEARCHED_NUMBERS = 300_000
 """The rows times columns among which neighbors are sought."""
+FEW_COLUMNS = 10
 BEYOND = 0.01
 """The share of its own held-out rows that lie outside the data, by the definition used here."""
 NEAR = 0.05
@@ -41,9 +43,9 @@ def outside(visits: Visits, sample: Sample) -> Outside:
     )
     if not len(held_out):
         return Outside(1.0, [])
-    tree = KDTree(known)
-    distances, nearest = tree.query(imagined, eps=0.5)
-    far = distances > max(np.quantile(tree.query(held_out, eps=0.5)[0], 1 - BEYOND), NEAR)
+    search = _search(known)
+    distances, nearest = search(imagined, 1)
+    far = distances > max(np.quantile(search(held_out, 1)[0], 1 - BEYOND), NEAR)
     # Among many columns, distances hide a shift in one of them.
     tail, logged = BEYOND / 2 / width, thinned(sample.observation, SCANNED_NUMBERS // width)
     low, high = np.quantile(logged, [tail, 1 - tail], axis=0)
@@ -59,11 +61,11 @@ def outside(visits: Visits, sample: Sample) -> Outside:
 def at_edge(workings: Workings, sample: Sample, rng: np.random.Generator) -> Outside:
     """With no model, a target that leaves the data shows as time piled up at its edge."""
     usable = sample.observation[sample.rho > 0]
-    tree = KDTree(thinned(usable, _searched(usable)))
+    search = _search(thinned(usable, _searched(usable)))
 
     def gaps(weights: FloatArray) -> FloatArray:
         drawn = rng.choice(len(sample), QUERIES, p=weights / weights.sum())
-        return np.asarray(tree.query(sample.observation[drawn], [NEIGHBORS], eps=0.5)[0])[:, 0]
+        return search(sample.observation[drawn], NEIGHBORS)[0]
 
     discounted = workings.rows.discounts()
     usual = [gaps(weights) for weights in (np.ones(len(sample)), discounted)]
@@ -113,6 +115,24 @@ def _in_long_run(taken: BoolArray, longest: float) -> BoolArray:
     return np.asarray((np.bincount(run)[run] > longest) & ~taken)
 
 
+def _search(known: Array) -> Callable[[Array, int], tuple[Array, Array]]:
+    """A function that gives the distance to each row's kth nearest known row, and which that is."""
+    tree = KDTree(known) if known.shape[1] <= FEW_COLUMNS or len(known) <= NEIGHBORS else None
+
+    def search(rows: Array, k: int) -> tuple[Array, Array]:
+        if tree is not None:
+            distances, found = tree.query(rows, [k], eps=0.5)
+            return np.ravel(distances), np.ravel(found)
+        parts = np.array_split(rows, len(rows) // 256 + 1)
+        sizes = (known**2).sum(axis=1)
+        kth = np.concatenate(
+            [(sizes - 2 * p @ known.T).argpartition(k - 1)[:, k - 1] for p in parts]
+        )
+        return np.linalg.norm(rows - known[kth], axis=1), kth
+
+    return search
+
+
 def _searched(rows: Array) -> int:
     """A tree is quick in few dimensions, and beyond those, no quicker than trying every row."""
-    return 50_000 if rows.shape[1] <= 10 else max(SEARCHED_NUMBERS // rows.shape[1], 2000)
+    return 50_000 if rows.shape[1] <= FEW_COLUMNS else max(SEARCHED_NUMBERS // rows.shape[1], 2000)

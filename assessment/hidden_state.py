@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..common.arrays import ActiveFeatures, Array, FloatArray
+from ..common.arrays import ActiveFeatures, Array
 from ..common.errors import SolveError
 from ..estimators.scan import forward_scan
 from ..fitting.correction import Correction, Gap, solve
@@ -49,17 +49,15 @@ def hidden_bias(correction: Correction, sample: Sample) -> float:
     after = np.hstack([forward_scan(rate * going_on, (1 - rate) * signals) for rate in MEMORIES])
     before = np.roll(after * going_on[:, None], 1, axis=0)
 
-    def widened(states: Array, past: FloatArray, step: Array) -> Array:
-        return np.hstack([states, past, 1 - np.exp(-step / AGES)], dtype=np.float32)
-
+    past = np.hstack([before, 1 - np.exp(-step / AGES)])
+    if not _predicts(past, correction):
+        return 0.0
+    later, extra = np.hstack([after, 1 - np.exp(-(step + 1) / AGES)]), past.shape[1]
     timed = replace(
         rows,
-        observation=widened(rows.observation, before, step),
-        next_observation=widened(rows.next_observation, after, step + 1),
+        observation=np.hstack([rows.observation, past], dtype=np.float32),
+        next_observation=np.hstack([rows.next_observation, later], dtype=np.float32),
     )
-    extra = timed.width - rows.width
-    if not _predicts(timed.observation[:, -extra:], correction):
-        return 0.0
     features: Any = _WithPast(
         correction.features, rows.width, correction.features.n_features + extra
     )

@@ -75,7 +75,8 @@ class RandomFourier:
         """Shape (n, n_features), to float32 precision."""
         scaled = self.inputs.scaled(rows)
         require_batch(len(scaled), self.n_features)
-        angles: FloatArray = np.hstack([scaled, np.ones((len(scaled), 1))]) @ self.waves
+        angles: FloatArray = scaled @ self.waves[:-1]
+        angles += self.waves[-1]
         # NumPy vectorises the cosine only in float32.
         np.cos(angles, out=angles, dtype=np.float32)
         return angles

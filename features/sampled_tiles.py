@@ -12,6 +12,7 @@ from ..common.errors import WislstdError
 from .base import checked_rows, constant
 
 MAX_AXES = 8
+BLOCK_ROWS = 512
 FAR = 1e12
 """Grid coordinates are clipped here, so that they convert to integers."""
 
@@ -100,30 +101,30 @@ class SampledTiles:
         return f"turned tiles ({self.tilings} tilings, {self.n_features:,} in use)"
 
 
-@compiled
 def _hashes(
     rows: FloatArray, center: FloatArray, axes: FloatArray, offsets: FloatArray
 ) -> IntArray:
-    tilings, width, dimensions = axes.shape
-    # All tilings side by side, so that the inner loops vectorise.
-    axes, offsets = axes.transpose(2, 1, 0).copy(), offsets.T.copy()
+    tilings, width, _ = axes.shape
+    side_by_side = axes.transpose(1, 2, 0).reshape(width, -1)
     hashes = np.empty((len(rows), tilings), np.uint64)
-    position = np.empty(tilings)
-    for i in range(len(rows)):
+    for first in range(0, len(rows), BLOCK_ROWS):
+        block = slice(first, first + BLOCK_ROWS)
+        _hash_cells((rows[block] - center) @ side_by_side, offsets.T.copy(), hashes[block])
+    return hashes
+
+
+@compiled
+def _hash_cells(positions: FloatArray, offsets: FloatArray, hashes: IntArray) -> None:
+    dimensions, tilings = offsets.shape
+    for i in range(len(positions)):
         for t in range(tilings):
             hashes[i, t] = np.uint64(t + 1) * np.uint64(0xD1B54A32D192ED03)
         for k in range(dimensions):
             for t in range(tilings):
-                position[t] = offsets[k, t]
-            for j in range(width):
-                x = rows[i, j] - center[j]
-                for t in range(tilings):
-                    position[t] += x * axes[k, j, t]
-            for t in range(tilings):
-                cell = np.uint64(np.int64(min(max(position[t], -FAR), FAR) + FAR))
+                position = positions[i, k * tilings + t] + offsets[k, t]
+                cell = np.uint64(np.int64(min(max(position, -FAR), FAR) + FAR))
                 mixed = (hashes[i, t] ^ cell) * np.uint64(0x9E3779B97F4A7C15)
                 hashes[i, t] = mixed ^ (mixed >> np.uint64(29))
-    return hashes
 
 
 @compiled

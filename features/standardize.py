@@ -20,11 +20,14 @@ class Standardizer:
 
     def scaled(self, rows: ArrayLike) -> FloatArray:
         """The standardized rows."""
-        return np.minimum(np.maximum(self._unclipped(rows), -self.clip), self.clip)
+        scaled = self._unclipped(rows)
+        return scaled.clip(-self.clip, self.clip, out=scaled)
 
     def outside(self, rows: ArrayLike) -> BoolArray:
         """Which rows `scaled` clips."""
         return np.asarray((np.abs(self._unclipped(rows)) > self.clip).any(axis=1))
 
     def _unclipped(self, rows: ArrayLike) -> FloatArray:
-        return (checked_rows(rows, self.width) - self.shift) / self.scale
+        centered = checked_rows(rows, self.width) - self.shift
+        centered /= self.scale
+        return centered

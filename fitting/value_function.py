@@ -11,6 +11,8 @@ from ..common.errors import WislstdError
 from ..features import FeatureMap, features_from_config
 from .sample import CHUNK_ROWS
 
+CACHED_NUMBERS = 50_000
+
 Values = Callable[[Array], FloatArray]
 """Any function from a batch of states to their values."""
 
@@ -56,5 +58,6 @@ class ValueFunction:
 
 def linear_values(features: FeatureMap, weights: FloatArray, rows: Array) -> FloatArray:
     """Φθ in chunks, so that memory does not grow with rows × features. θ is (n,) or (n, K)."""
-    firsts = range(0, max(len(rows), 1), CHUNK_ROWS)
-    return np.concatenate([features(rows[i : i + CHUNK_ROWS]) @ weights for i in firsts])
+    size = min(CHUNK_ROWS, CACHED_NUMBERS // rows.shape[1] + 256)
+    firsts = range(0, max(len(rows), 1), size)
+    return np.concatenate([features(rows[i : i + size]) @ weights for i in firsts])

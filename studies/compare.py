@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from dataclasses import asdict
 from pathlib import Path
@@ -129,10 +130,19 @@ def _collect(agents: Agents, steps: int) -> None:
 def _fit(agents: Agents, workers: Workers) -> None:
     """The first fit leaves its model for the others, which workers then share out."""
     learners = [agent.learner for agent in agents.values() if not agent.learner.fitted]
-    for group, where in ((learners[:1], Workers()), (learners[1:], workers)):
-        jobs = [learner.job() for learner in group]
-        for fitted, learner in zip(where.map(_attempt, jobs), group, strict=True):
-            learner.fitted = fitted
+    with ThreadPoolExecutor(1) as meanwhile:
+        if workers.jobs != 1 and workers.scheduler is None:
+            meanwhile.submit(list, workers.map(_import_torch, range(len(learners) - 1)))
+        for learner in learners[:1]:
+            learner.fitted = _attempt(learner.job())
+    jobs = [learner.job() for learner in learners[1:]]
+    for fitted, learner in zip(workers.map(_attempt, jobs), learners[1:], strict=True):
+        learner.fitted = fitted
+
+
+def _import_torch(_: int) -> None:
+    """With this module, that takes a new worker about as long as a fit."""
+    import torch  # noqa: F401
 
 
 def _attempt(job: Any) -> Fitted | None:
