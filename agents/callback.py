@@ -34,8 +34,8 @@ class EvaluationCallback(BaseCallback):
     def __init__(
         self,
         env: Any,
-        eval_freq: int = 10_000,
-        steps: int = 5_000,
+        eval_freq: int = 20_000,
+        steps: int = 20_000,
         truth: bool = False,
         **options: Any,
     ) -> None:

@@ -115,9 +115,8 @@ def _causes(case: Case, noise: Noise, sure: float, unseen: float, stray: float) 
         f"ways of fitting this data that should agree do not. {closer}, or collect more": (
             case.evidence.disagreement
         ),
-        "an episode's past predicts its future better than the observation does, as when "
-        "the observation hides part of the state. Add what is missing to it, such as the step "
-        "number or recent rewards": case.evidence.hidden_state,
+        "an episode's past predicts the fit's errors. If the observation hides part of the state, "
+        "add that to it, such as the step number or recent rewards. If not, collect more": case.evidence.hidden_state,
         f"the target has a {case.evidence.unseen_share:.1%} chance of reaching states in which "
         "the data never takes its action. Collect data that tries that action there": unseen,
         f"these features and settings give {case.given or 0:.4g} where the automatic fit gives "
