@@ -1,14 +1,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist worksteal
 CODE := __init__.py $(patsubst %/__init__.py,%,$(wildcard */__init__.py))
 
-.PHONY: demo test lint wheel-test lowest-test
+.PHONY: demo test slow-test lint wheel-test lowest-test
 
 demo: .venv/.installed
 	$(BIN)/wislstd demo
 
 test: .venv/.installed-dev
-	$(BIN)/pytest -q -n 2
+	$(PYTEST) -m 'not slow'
+
+slow-test: .venv/.installed-dev
+	$(PYTEST) -m slow
 
 # mypy cannot see through the editable install, so it reads the package through links.
 lint: .venv/.installed-dev

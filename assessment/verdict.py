@@ -88,8 +88,9 @@ def assess(case: Case) -> Assessment:
         reasons = [f"It may be off by {bound:.3g}, because {max(causes, key=causes.__getitem__)}."]
     blind = reach(min(max((finding.blind for finding in findings), default=0), 1))
     allowances = bias + np.maximum(unseen, blind)
+    heavy = bool(reasons) and noise.freedom < HEAVY_TAILED
     if reasons:
-        long_tail = np.array([noise.skew < 0, noise.skew > 0]) & (noise.freedom < HEAVY_TAILED)
+        long_tail = np.array([noise.skew < 0, noise.skew > 0]) & heavy
         margins = np.where(long_tail, WIDENING, 1) * np.array(noise.margins(0.99))
         allowances = np.maximum(WIDENING * allowances, [-evidence.rival, evidence.rival])
     below, above = allowances + margins
@@ -99,7 +100,7 @@ def assess(case: Case) -> Assessment:
         (float(min(low, estimate)), float(max(high, estimate))),
         reasons,
         noise,
-        math.inf if findings else float(allowances.max()) + stray,
+        math.inf if findings or heavy else float(allowances.max()) + stray,
         max(*unseen, *blind) > ROUNDING * scale,
     )
 
@@ -116,7 +117,9 @@ def _causes(case: Case, noise: Noise, sure: float, unseen: float, stray: float) 
             case.evidence.disagreement
         ),
         "an episode's past predicts the fit's errors. If the observation hides part of the state, "
-        "add that to it, such as the step number or recent rewards. If not, collect more": case.evidence.hidden_state,
+        "add that to it, such as the step number or recent rewards. If not, collect more": (
+            case.evidence.hidden_state
+        ),
         f"the target has a {case.evidence.unseen_share:.1%} chance of reaching states in which "
         "the data never takes its action. Collect data that tries that action there": unseen,
         f"these features and settings give {case.given or 0:.4g} where the automatic fit gives "

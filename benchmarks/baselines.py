@@ -20,7 +20,7 @@ from wislstd.studies.sweep.results import Measure, Series, best
 from wislstd.studies.sweep_options import SweepOptions
 
 FIGURE = Path(__file__).parents[1] / "docs" / "images" / "baselines.png"
-STEPS, SEEDS = 50_000, tuple(range(10))
+STEPS, SEEDS = 50_000, tuple(range(5))
 FEATURES = {
     "car-dqn": "tiles:tiles=10,tilings=8",
     "acrobot-ppo": "random-fourier:n_features=256,bandwidth=2",
@@ -30,20 +30,15 @@ GRIDS: dict[str, dict[str, Any]] = {
     "main": {
         "estimator": ("auto", "wis-lstd", "ois-lstd", "td", "gtd", "ois", "wis", "pdis", "wdr"),
         "trace_decay": (0.0, 0.5, 0.75, 0.9, 0.97),
-        "ridge": (0.001, 0.1, 1.0, 10.0, 100.0, 1000.0),
-        "step_size": (0.01, 0.03, 0.1, 0.3, 1.0),
-        "correction": (0.0003, 0.003, 0.03, 0.3, 3.0),
+        "ridge": (0.001, 0.1, 1.0, 10.0, 100.0, 1000.0, 10_000.0),
+        "step_size": (0.01, 0.03, 0.1, 0.3, 1.0, 3.0),
+        "correction": (0.003, 0.03, 0.3),
     },
     "etd": {  # Its follow-on trace is heavy-tailed, so it wants far smaller steps.
         "estimator": ("etd",),
         "trace_decay": (0.0, 0.5, 0.75, 0.9, 0.97, 1.0),
         "step_size": (0.00003, 0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03, 0.1),
     },
-}
-GRIDS["beyond"] = GRIDS["main"] | {  # Past the two upper edges on which a rival's best lay.
-    "estimator": ("wis-lstd", "ois-lstd", "td", "gtd"),
-    "ridge": (10_000.0,),
-    "step_size": (3.0,),
 }
 ORDER = ("auto", "wis-lstd", "ois-lstd", "td", "gtd", "etd", "wdr", "pdis", "wis", "ois")
 MEASURES: tuple[Measure, ...] = ("value_error", "start_error")
@@ -53,16 +48,17 @@ FLAT = 1.02
 
 def main(jobs: int = 1) -> None:
     """Run the sweeps, draw the figure and print the table."""
-    panels = []
-    print("| Task | Estimator | Value error | At | Start error | At |", "|---" * 6 + "|", sep="\n")
-    for task in (task for name in FEATURES for task in TASKS if task.name == name):
+    panels, tasks = [], [task for name in FEATURES for task in TASKS if task.name == name]
+    rows = {name: [f"`{name}`"] for name in ORDER}
+    for task in tasks:
         estimators = grouped(_series(task, jobs), lambda one: one.setting.estimator)
-        for name in ORDER:
-            cells = [cell for measure in MEASURES for cell in _cells(estimators[name], measure)]
-            print("|", " | ".join([task.env * (name == ORDER[0]), f"`{name}`", *cells]), "|")
+        for name, row in rows.items():
+            row.append(" / ".join(_cell(estimators[name], measure) for measure in MEASURES))
         for measure in MEASURES:
             chosen = [_best(estimators[name], measure) for name in ORDER]
             panels.append(learning_panel(task.env, chosen, measure))
+    for row in (["Estimator", *(task.env for task in tasks)], ["---"] * 4, *rows.values()):
+        print("|", " | ".join(row), "|")
     plot_curves(FIGURE, panels)
 
 
@@ -86,20 +82,14 @@ def _best(candidates: list[Series], measure: Measure) -> Series:
     return best(scored, measure) if scored else candidates[0]
 
 
-def _cells(candidates: list[Series], measure: Measure) -> list[str]:
+def _cell(candidates: list[Series], measure: Measure) -> str:
+    """The best setting's mean error, with † if a wider grid might lower it."""
     chosen = _best(candidates, measure)
-    mean, margin = chosen.final(measure)
-    if math.isnan(mean):
-        failures = sum(point.failure is not None for point in chosen.finals)
-        failed = failures and measure == "start_error"
-        return [f"fails on {failures} of {len(SEEDS)} seeds" if failed else "", ""]
-    values = [(axis, getattr(chosen.setting, axis)) for axis in AXES]
-    setting = [
-        f"{value:g}" + "†" * _on_a_sloping_edge(candidates, chosen, axis, measure)
-        for axis, value in values
-        if value is not None
-    ]
-    return [f"{mean:.3g} ± {margin:.2g}", ", ".join(setting)]
+    if math.isnan(mean := chosen.final(measure)[0]):
+        return "–"
+    axes = [axis for axis in AXES if getattr(chosen.setting, axis) is not None]
+    edge = any(_on_a_sloping_edge(candidates, chosen, axis, measure) for axis in axes)
+    return f"{mean:.3g}{'†' * edge}"
 
 
 def _on_a_sloping_edge(

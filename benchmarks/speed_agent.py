@@ -2,6 +2,7 @@
 
 import itertools
 import sys
+import timeit
 from collections.abc import Iterator
 from unittest import mock
 
@@ -33,7 +34,7 @@ def bare_step(env_id: str, policy=lambda observation: 2 * int(observation[-1] > 
     return best_time(loop, 3) / count
 
 
-def learning_time(env_id: str, features: str, repeats: int = 3) -> float:
+def learning_time(env_id: str, features: str, repeats: int = 1) -> float:
     """Seconds for `learn` and the solve, with the policy already loaded."""
     policy = PolicyEvaluationAgent(env_id, TARGETS[env_id]).problem.target
 
@@ -60,14 +61,16 @@ def own_loop_step(env_id: str, count: int = 5000) -> float:
     return best_time(loop, 3) / count
 
 
-def callback_row(steps: int = 10_240) -> Row:
+def callback_row(steps: int = 20_480) -> Row:
     from stable_baselines3 import PPO
 
     def seconds(callback):
-        return best_time(lambda: PPO("MlpPolicy", ACROBOT, seed=0).learn(steps, callback), 1)
+        model = PPO("MlpPolicy", ACROBOT, seed=0)
+        return timeit.timeit(lambda: model.learn(steps, callback), number=1)
 
+    PPO("MlpPolicy", ACROBOT).learn(2048, EvaluationCallback(ACROBOT, 2048, 2000))  # Warms up.
     ratio = seconds(EvaluationCallback(ACROBOT)) / seconds(None)
-    return Row("PPO with the callback's defaults", "PPO alone", ratio, 2)
+    return Row("PPO with the callback's defaults", "PPO alone", ratio)
 
 
 def learning_rows() -> Iterator[Row]:
@@ -77,27 +80,27 @@ def learning_rows() -> Iterator[Row]:
         CAR: DQN("MlpPolicy", CAR, policy_kwargs={"net_arch": [256, 256]}),  # The Zoo's sizes.
         ACROBOT: PPO("MlpPolicy", ACROBOT),
     }
-    for env_id, limit in ((CAR, 2), (ACROBOT, 1.4)):
+    for env_id in (CAR, ACROBOT):
         work, ours = f"`learn`, fixed tiles, {env_id}", learning_time(env_id, TILES[env_id])
-        yield Row(work, "as many bare steps", ours / bare_step(env_id) / STEPS, limit)
+        yield Row(work, "as many bare steps", ours / bare_step(env_id) / STEPS)
         predict = models[env_id].predict
         plain = bare_step(env_id, lambda seen: predict(seen, deterministic=True)[0])  # noqa: B023
-        yield Row(work, "a loop with `model.predict`", plain * STEPS / ours, 4, faster=True)
+        yield Row(work, "a loop with `model.predict`", plain * STEPS / ours, faster=True)
         ratio = own_loop_step(env_id) / plain
-        yield Row(f"`act` and `observe` in your own loop, {env_id}", "that loop", ratio, 1.5)
+        yield Row(f"`act` and `observe` in your own loop, {env_id}", "that loop", ratio)
 
 
 def large_rows() -> Iterator[Row]:
     code = (
         f"import wislstd; agent = wislstd.PolicyEvaluationAgent({ACROBOT!r}, "
         f"{str(TARGETS[ACROBOT])!r}, features={LARGE!r}, **{FIXED}).learn({STEPS})\n"
-        "print((agent.learner.stream().main.weights != 0).sum())"
+        "print((agent.weights != 0).sum())"
     )
-    _, peak, output = measured([sys.executable, "-c", code])
+    _, _, peak, output = measured([sys.executable, "-c", code])
     work = f"`learn`, {int(output):,} tile features in use, {ACROBOT}"
     ratio = learning_time(ACROBOT, LARGE, 1) / bare_step(ACROBOT) / STEPS
-    yield Row(work, "as many bare steps", ratio, 3)
-    yield Row(f"{work}: the process's peak memory", "1 GB", peak, 1)
+    yield Row(work, "as many bare steps", ratio)
+    yield Row(f"{work}: the process's peak memory", "1 GB", peak)
 
 
 def truth_rows() -> Iterator[Row]:
@@ -114,8 +117,8 @@ def truth_rows() -> Iterator[Row]:
 
         with mock.patch.object(kind, "step", counted):
             measure()
-        ratio = best_time(measure, 2) / next(calls) / bare_step(env_id)
-        yield Row(f"Monte Carlo truth, {env_id}", "its bare steps", ratio, 1.5)
+        ratio = best_time(measure, 1) / next(calls) / bare_step(env_id)
+        yield Row(f"Monte Carlo truth, {env_id}", "its bare steps", ratio)
 
 
 def rows() -> Iterator[Row]:

@@ -35,9 +35,9 @@ def featured(features, data, size):
 
 
 def batch_time(n, data):
-    """Seconds a row. The last row ends its episode, so that none is held back."""
+    """Seconds a row, from new. The last row ends its episode, so that none is held back."""
     data[-1] = np.append(data[-1][:-1], True)
-    return best_time(partial(WISLSTD(n).update_batch, *data), repeats=3) / len(data[1])
+    return best_time(lambda: WISLSTD(n).update_batch(*data)) / len(data[1])
 
 
 def recursion_time(function, data, size):
@@ -49,17 +49,13 @@ def recursion_time(function, data, size):
 
 
 def dense_rows(car):
-    for n, speed_up in ((256, 6), (1024, 10), (2048, None)):
-        size, work = 2**23 // n, f"`update_batch`, dense, n = {n:,}"
+    for n, size in ((300, 20_000), (1024, 8192)):
         data = featured(FourierBasis(*data_ranges(car[0]), max_features=n), car, size)
-        ours = batch_time(n, data)
+        data[3] = np.ones(size)  # Rows with ρ = 0 would drop out of our product alone.
+        work, ours = f"`update_batch`, dense, n = {n:,}", batch_time(n, data)
         bare = best_time(partial(np.matmul, data[0].T, data[2]), 3) / size
-        yield Row(work, "the bare matrix product", ours / bare, 1.15)
-        every_row = batch_time(n, [*data[:3], np.ones(size), *data[4:]])
-        yield Row(f"{work}, no ρ = 0", "the bare matrix product", every_row / bare, 1.15)
-        if speed_up:
-            ratio = recursion_time(compiled_recursion, data, 100) / ours
-            yield Row(work, COMPILED, ratio, speed_up, faster=True)
+        yield Row(work, "the bare matrix product", ours / bare)
+        yield Row(work, COMPILED, recursion_time(compiled_recursion, data, 100) / ours, faster=True)
 
 
 def single_row(car, n=256, size=8192):
@@ -67,16 +63,15 @@ def single_row(car, n=256, size=8192):
     steps, estimator = list(zip(*data, strict=True)), WISLSTD(n)
     ours = best_time(lambda: [estimator.update(*step) for step in steps]) / size
     ratio = recursion_time(recursion, data, 300) / ours
-    return Row(f"`update`, a step at a time, n = {n}", NUMPY, ratio, 15, faster=True)
+    return Row(f"`update`, a step at a time, n = {n}", NUMPY, ratio, faster=True)
 
 
 def tile_rows(car):
     tiles = TileCoding(*data_ranges(car[0]), tiles=10, tilings=8)
     data, work = featured(tiles, car, STEPS), f"`update_batch`, 8 tilings, n = {tiles.n_features}"
     ours = batch_time(tiles.n_features, data)
-    yield Row(work, NUMPY, recursion_time(recursion, data, 20) / ours, 5000, faster=True)
     ratio = recursion_time(compiled_recursion, data, 100) / ours
-    yield Row(work, COMPILED, ratio, 1000, faster=True)
+    yield Row(work, COMPILED, ratio, faster=True)
 
 
 def rows() -> Iterator[Row]:

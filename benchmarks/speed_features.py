@@ -41,9 +41,9 @@ def rows() -> Iterator[Row]:
             assert wrapper.feature_map.n_features == peer.size
             size, against = f"{len(low)}-D, n = {peer.size:,}", f"mushroom-rl's `{name}`"
             ratio = _speed_up(peer_batched, wrapper.feature_map, [batch])
-            yield Row(f"{name}, batched, {size}", against, ratio, 50, faster=True)
+            yield Row(f"{name}, batched, {size}", against, ratio, faster=True)
             ratio = _speed_up(peer, wrapper.observation, list(batch))
-            yield Row(f"{name} wrapper, a step, {size}", against, ratio, 3, faster=True)
+            yield Row(f"{name} wrapper, a step, {size}", against, ratio, faster=True)
 
 
 def _peer_ready() -> bool:

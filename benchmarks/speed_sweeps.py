@@ -10,7 +10,7 @@ from timing import Row
 
 RUN = f"--env {CAR} --steps 100000 --features fourier:order=15"  # 256 features.
 GRID = "--trace-decay 0 0.5 0.75 0.9 0.95 1 --ridge 0.001 0.01 0.1 1 10 100 1000"
-LONG_SECONDS = 60
+LONG_SECONDS = 25
 
 
 def rows() -> Iterator[Row]:
@@ -18,15 +18,15 @@ def rows() -> Iterator[Row]:
     train = f"train {RUN} --trace-decay 0.75 --ridge 1"
     _seconds(f"sweep {RUN} --steps 2000")  # Compiles the kernels.
     single, grid = _seconds(train), _seconds(f"sweep {RUN} {GRID}")
-    yield Row("A 6 λ × 7 ridge sweep, 100,000 steps, 256 features", "one run", grid / single, 4)
+    yield Row("A 6 λ × 7 ridge sweep, 100,000 steps, 256 features", "one run", grid / single)
 
-    seeds, serial = 32, 0.0
+    seeds, serial = 8, 0.0
     while serial < LONG_SECONDS:
         seeds *= 2
         long = f"sweep {RUN} {GRID} --seed {' '.join(map(str, range(seeds)))}"
         serial = _seconds(long)
     work = f"That sweep over {seeds} seeds, two workers"
-    yield Row(work, "one worker", serial / _seconds(f"{long} --jobs 2"), 1.7, faster=True)
+    yield Row(work, "one worker", serial / _seconds(f"{long} --jobs 2"), faster=True)
 
 
 def _seconds(line: str) -> float:

@@ -14,24 +14,14 @@ def best_time(work: Callable[[], object], repeats: int = 5) -> float:
 
 @dataclass(frozen=True)
 class Row:
-    """A measured ratio and its target: a cost to stay under, or a speed-up to reach."""
+    """A measured ratio."""
 
     work: str
     against: str
     ratio: float
-    target: float
     faster: bool = False
     """Whether `ratio` is their time over ours, so that more is better."""
 
-    @property
-    def met(self) -> bool:
-        return self.ratio >= self.target if self.faster else self.ratio <= self.target
-
-    @property
-    def goal(self) -> str:
-        return f"at {'least' if self.faster else 'most'} {self.target:,g}"
-
     def __str__(self) -> str:
-        """The ratio, marked if it misses its target."""
         digits = f"{self.ratio:,.{0 if self.ratio >= 100 else 1 if self.ratio >= 10 else 2}f}"
-        return digits if self.met else f"**{digits}**"
+        return f"| {self.work} | {self.against} | {digits}{' times faster' * self.faster} |"

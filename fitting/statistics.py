@@ -69,6 +69,7 @@ class Statistics:
         if not any(self.rewards):  # None was seen, so nothing gives their size.
             return -worth, worth
         if gamma == 1 or horizon:  # A final reward may then come on top of the running ones.
+            worth -= gamma ** (horizon - 1) if horizon else 0
             return low + worth * min(running_low, 0), high + worth * max(running_high, 0)
         return min(low, worth * running_low), max(high, worth * running_high)
 

@@ -76,6 +76,7 @@ def test_the_seed_fixes_the_result_and_global_generators_are_untouched():
     assert torch.equal(before[3], states()[3])
 
 
+@pytest.mark.slow
 def test_workers_add_up_a_large_runs_episodes_to_the_same_values(lake_file, monkeypatch):
     steps, merged, add = SAMPLE_ROWS + 60_000, [], Learner.add
     serial = PolicyEvaluationAgent(LAKE, lake_file, ridge=1).learn(steps)
@@ -134,6 +135,7 @@ def test_a_freshly_trained_models_interval_holds_its_truth(
     assert result.diagnostics["mean_ratio"] == pytest.approx(1, abs=0.05)
 
 
+@pytest.mark.slow
 def test_every_zoo_agent_runs_from_its_folder(shared, command, tmp_path):
     for position, folder in enumerate(sorted(shared.glob("zoo/*/*_1"))):
         arguments = "train", "--target", folder, "--steps", 1000, "--no-truth"

@@ -79,6 +79,7 @@ class Slow(gym.Env):
         return self.state, float(action), self.state == 5, False, {}
 
 
+@pytest.mark.slow
 def test_a_slow_environments_curves_do_not_wait_for_the_whole_truth(curves, tmp_path):
     agent = PolicyEvaluationAgent(Slow, lambda s: np.eye(2)[0 * s + 1], tensorboard_log=tmp_path)
     first = []

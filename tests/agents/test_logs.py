@@ -89,6 +89,7 @@ def test_numbers_that_would_overflow_are_refused(arrays, column, factor):
         PolicyEvaluationAgent().learn_from_log(arrays | {column: arrays[column] * factor})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", ["mountaincar-dqn", "acrobot-ppo", "pendulum-sac", "mountaincar-dqn-uniform"]
 )

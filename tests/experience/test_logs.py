@@ -272,6 +272,7 @@ def test_files_that_reuse_ids_are_not_joined_without_evidence(arrays):
     assert_same(take(read([log, log]), slice(23, None)), read(log))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", [".parquet", ".csv"])
 def test_memory_does_not_grow_with_the_log(tmp_path, suffix):
     def peak(n_rows):

@@ -176,3 +176,18 @@ def test_it_reaches_the_result_file_and_the_dashboard(command, lake_file, curves
     ]
     command("evaluate", tmp_path)
     assert json.loads((tmp_path / "evaluation/result.json").read_text())["episode_return"] == earned
+
+
+@pytest.mark.parametrize(("longest", "horizon"), [(150, 200), (260, None)])
+def test_a_zoo_targets_time_limit_serves_a_log_that_never_outlasts_it(longest, horizon, tmp_path):
+    (folder := tmp_path / "MountainCar-v0_1" / "MountainCar-v0").mkdir(parents=True)
+    (folder / "args.yml").write_text("env: MountainCar-v0")
+    (folder / "config.yml").write_text("{}")
+    folder.with_suffix(".zip").write_bytes(TARGET.read_bytes())
+    rng, ends = np.random.default_rng(0), np.cumsum([90, 120, longest])
+    states = rng.uniform(-0.05, 0.05, (ends[-1] + 1, 2))
+    log = {"observation": states[:-1], "next_observation": states[1:]}
+    log |= {"action": rng.integers(3, size=ends[-1]), "reward": -np.ones(ends[-1])}
+    log["terminated"] = np.isin(np.arange(ends[-1]) + 1, ends)
+    earned = PolicyEvaluationAgent(target=folder.parent).learn_from_log(log).result().episode_return
+    assert (earned and earned["horizon"]) == horizon

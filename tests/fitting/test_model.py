@@ -126,7 +126,11 @@ def drifting(rng, episodes, hazard=0.05):
     }
 
 
-@pytest.mark.parametrize("target", [None, lambda x: np.ones(len(x), int)], ids=["ratios", "model"])
+@pytest.mark.parametrize(
+    "target",
+    [None, pytest.param(lambda x: np.ones(len(x), int), marks=pytest.mark.slow)],
+    ids=["ratios", "model"],
+)
 def test_a_noisy_task_is_no_worse_than_with_plain_tiles(target):
     """Most of one log's error is luck in the mean reward, so three logs are pooled."""
     stay, errors, widths = 0.99 * 0.95, [], []

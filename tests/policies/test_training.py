@@ -129,6 +129,7 @@ def test_returns_far_below_those_of_training_are_a_doubt(tmp_path):
     assert (logged.doubts(rows, [48, 51]), len(logged.doubts(rows, [8, 11]))) == ([], 1)
 
 
+@pytest.mark.slow
 def test_no_zoo_agent_is_doubted(shared):
     for folder in (shared / "zoo").glob("*/*_1"):
         assert Problem.load(training_env_id(folder), folder).trial_doubts == (), folder

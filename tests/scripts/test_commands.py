@@ -1,11 +1,13 @@
 import os
 import subprocess
 import sys
+from dataclasses import fields
 from pathlib import Path
 
 import pytest
 
 from wislstd.scripts.main import COMMANDS
+from wislstd.studies.options import HELP_GROUPS
 
 SCRIPTS = Path(__file__).parents[2] / "scripts"
 
@@ -31,6 +33,12 @@ def test_the_main_options_come_first(command, capsys):
     places = [text.index(f"--{name} ") for name in ("out", "target", "env", "log", "gamma", "jobs")]
     assert places == sorted(places)
     assert "Skip ground truth" in text
+
+
+@pytest.mark.parametrize("options", HELP_GROUPS)
+def test_the_groups_of_the_help_hold_each_option_once(options):
+    grouped = [field.name for group in HELP_GROUPS[options].values() for field in fields(group)]
+    assert sorted(grouped) == sorted(field.name for field in fields(options))
 
 
 def test_the_scripts_are_the_commands(command, lake_file, tmp_path):

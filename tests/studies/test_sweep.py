@@ -279,6 +279,7 @@ def test_a_killed_sweep_resumes_to_the_same_tables_and_repeats_nothing(tmp_path)
     assert saved == {path: path.stat().st_mtime_ns for path in saved}
 
 
+@pytest.mark.slow
 def test_serial_two_processes_and_dask_agree_even_if_a_worker_is_killed(
     tmp_path, cluster, monkeypatch
 ):

@@ -5,10 +5,12 @@ import math
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(
     ("agent", "start_error", "value_error"),
-    [("dqn/MountainCar-v0_1", 0.03, 6), ("ppo/Acrobot-v1_1", 0.08, 16)],
+    [("dqn/MountainCar-v0_1", 0.01, 2), ("ppo/Acrobot-v1_1", 0.03, 12)],
 )
 def test_defaults_come_close_to_the_known_value(
     command, shared, tmp_path, agent, start_error, value_error

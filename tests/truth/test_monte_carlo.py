@@ -98,6 +98,7 @@ class Settles(gym.Env):
         return 1, reward, False, False, {}
 
 
+@pytest.mark.slow
 def test_short_rollouts_lower_the_standard_error_and_keep_it_honest(task, monkeypatch):
     monkeypatch.setattr(batches, "STEP_BUDGET", 2_000)
     problem = task(gym.wrappers.TimeLimit(Settles(), 50))
@@ -188,6 +189,7 @@ def test_masked_targets_take_only_legal_actions(task):
     assert truth.values.min() >= -2  # An illegal pick-up would cost 10.
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "agent",
     [
