@@ -25,6 +25,7 @@ class Layer:
     activation: str
     """A key of `ACTIVATIONS`."""
 
+    @np.errstate(invalid="ignore")  # BLAS sets this flag now and then on finite float32 input.
     def __call__(self, x: Array) -> Array:
         x = x @ self.weight
         x += self.bias

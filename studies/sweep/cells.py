@@ -29,6 +29,11 @@ PASS_BYTES = 1e9
 """The most that the estimators of one pass over the data may hold, unless one alone needs more."""
 BYTES_PER_CELL = 4000
 
+BLURRED = (
+    "The data has no usable ratios for the target's continuous actions, so every estimator but "
+    "auto values a blurred target. Use auto, or a behavior that sometimes takes those actions."
+)
+
 
 class Score(NamedTuple):
     """A setting's scores after some steps, or the reason why it has none."""
@@ -110,7 +115,8 @@ class Job:
         for variants in _passes(self.group, features):
             attempt(variants, features)
         fault = not self.data.ratios and wrong_ratios(statistics, from_log=True)
-        return [curves[one] for one in self.group], [fault.reason] if fault else []
+        doubts = [fault.reason] if fault else [BLURRED] * sample.by_kernel
+        return [curves[one] for one in self.group], doubts
 
     def _features(self, sample: Sample) -> FeatureMap | None:
         if (text := self.group[0].features) is None:

@@ -299,3 +299,9 @@ def test_serial_two_processes_and_dask_agree_even_if_a_worker_is_killed(
     assert not any(row["failure"] for row in read(tmp_path / "dask"))
     for name in ("two", "dask"):
         np.testing.assert_allclose(numbers(tmp_path / name), numbers(options.out), rtol=1e-9)
+
+
+def test_a_sweep_says_when_no_ratio_covers_a_continuous_target(tmp_path):
+    given = {"env": "Pendulum-v1", "target": lambda x: -0.2 * x[:, 2:], "behavior": ("uniform",)}
+    given |= {"trace_decay": (0.0,), "ridge": (1.0,), "steps": 1000, "truth": False}
+    assert "blurred target" in sweep(SweepOptions(**given, out=tmp_path)).doubts[0]
