@@ -16,7 +16,7 @@ from ...estimators import ESTIMATORS
 from ...features import FeatureMap
 from ...fitting.feature_choice import FeatureChoice, parse_features
 from ...fitting.running import Outcome, Running, Variant, needs_values, require_known, takes_ridge
-from ...fitting.sample import Sample
+from ...fitting.sample import Ratios, Sample
 from ...fitting.statistics import Statistics
 from ...fitting.target import Target
 from ...truth import Truth
@@ -115,7 +115,7 @@ class Job:
         for variants in _passes(self.group, features):
             attempt(variants, features)
         fault = not self.data.ratios and wrong_ratios(statistics, from_log=True)
-        doubts = [fault.reason] if fault else [BLURRED] * sample.by_kernel
+        doubts = [fault.reason] if fault else [BLURRED] * (self.data.ratios == Ratios.KERNEL)
         return [curves[one] for one in self.group], doubts
 
     def _features(self, sample: Sample) -> FeatureMap | None:
