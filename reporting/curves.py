@@ -45,7 +45,8 @@ def plot_curves(path: Path, panels: Sequence[Panel], columns: int = 2) -> None:
 
     columns = min(columns, len(panels))
     rows = math.ceil(len(panels) / columns)
-    figure = Figure(figsize=(5 * columns, 3.6 * rows), dpi=110, layout="constrained")
+    height = 3.6 + 0.1 * max(len(panel.curves) for panel in panels)  # Legends lie below.
+    figure = Figure(figsize=(5 * columns, height * rows), dpi=110, layout="constrained")
     labels = list(dict.fromkeys(label for panel in panels for label in panel.curves))
     for number, panel in enumerate(panels, 1):
         _draw(figure.add_subplot(rows, columns, number), panel, labels)
@@ -64,7 +65,8 @@ def _draw(axes: "Axes", panel: Panel, labels: list[str]) -> None:
         if panel.bars or mean.size == 1:  # A band and a line need two points.
             axes.errorbar(x, mean, error, fmt="o", color=color, markersize=3, capsize=3)
         else:
-            axes.fill_between(x, mean - error, mean + error, color=color, alpha=0.2, linewidth=0)
+            low = np.ma.masked_less_equal(mean - error, 0) if panel.log_y else mean - error
+            axes.fill_between(x, low, mean + error, color=color, alpha=0.2, linewidth=0)
     if panel.x_scale == "even":
         axes.set_xticks(range(len(ticks)), [f"{tick:g}" for tick in ticks])
     else:

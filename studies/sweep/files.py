@@ -6,6 +6,7 @@ import re
 import shutil
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from itertools import product
 from operator import attrgetter
 from pathlib import Path
@@ -25,7 +26,7 @@ TAGS: dict[Measure, str] = {
     "start_error": "start_value/error",
     "start_value": "start_value/estimate",
 }
-MAX_PANELS = 60
+MAX_PANELS, MAX_CURVES = 60, 10
 
 
 def write_files(result: SweepResult, folder: Path) -> None:
@@ -39,7 +40,9 @@ def write_files(result: SweepResult, folder: Path) -> None:
             chosen = [best(candidates) for candidates in estimators.values()]
             panels = {f"{'best' if behavior.truth else 'median'} settings": chosen} | panels
         for (name, own), measure in product(panels.items(), _measures(behavior)):
-            learning.append(learning_panel(f"Behavior {behavior}: {name}", own, measure))
+            whole = learning_panel(f"Behavior {behavior}: {name}", own, measure)
+            curves, firsts = list(whole.curves.items()), range(0, len(whole.curves), MAX_CURVES)
+            learning += [replace(whole, curves=dict(curves[i : i + MAX_CURVES])) for i in firsts]
         sensitivity += [_sensitivity_panel(behavior, estimators, axis) for axis in AXES]
     for name, pictured in (("curves.png", learning), ("sensitivity.png", sensitivity)):
         if drawn := [panel for panel in pictured if panel.curves]:
