@@ -139,7 +139,9 @@ class Holdout:
             sample.largest_emphasis(EMPHASIS_SHARE) * exact if emphasis is None else emphasis
         )
         # Past this λ, weights have no finite variance, however tame the ones in the sample look.
-        growth = float(np.mean((sample.rho * sample.gamma_next) ** 2) / np.mean(sample.rho) ** 2)
+        growth = float(
+            np.mean((sample.rho * sample.gamma_next) ** 2) / (sample.rho.mean() or 1) ** 2
+        )
         tame = round((FINITE / max(growth, FINITE)) ** 0.5, 2)
         self.decays = (
             [0.0, min(self.short, tame), min(self.long, tame)]

@@ -100,7 +100,7 @@ def test_the_reader_accepts_the_log(family):
 
 
 def test_on_a_draw_of_each_family_intervals_hold_and_reliable_means_close():
-    found = [one for family, seed in SEEDS.items() for one in readings.drawn(family, seed, 4000)]
+    found = [one for family, seed in SEEDS.items() for one in readings.drawn(family, seed, 8000)]
     reliable = [one for one in found if one.reliable]
     assert sum(not one.holds for one in found) <= 2
     assert len(reliable) >= 2
