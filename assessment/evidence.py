@@ -53,7 +53,7 @@ def examine(estimate: Estimate, seed: int) -> list[Evidence]:
     assert sample is not None
     scaler = estimate.scaler if isinstance(estimate.scaler, Scaler) else None
 
-    def one(correction: Correction) -> Evidence:
+    def one(correction: Correction, hides: bool) -> Evidence:
         workings = correction.workings
         visits, away = workings.visits, coverage.Outside(0.0, [])
         if workings.missing is not None:
@@ -68,7 +68,7 @@ def examine(estimate: Estimate, seed: int) -> list[Evidence]:
         return Evidence(
             disagreement=max(gap.excess for gap in workings.gaps.values()),
             rival=workings.gaps.get(RIVAL, Gap(0.0, 0.0)).size,
-            hidden_state=0.0 if sample.last.all() else hidden_bias(correction, sample),
+            hidden_state=0.0 if sample.last.all() else hidden_bias(correction, sample, hides),
             outside_share=away.share,
             outside_columns=away.columns,
             by_model=visits is not None,
@@ -82,8 +82,12 @@ def examine(estimate: Estimate, seed: int) -> list[Evidence]:
     with threadpool_limits(1):
         missing = coverage.never_taken(sample) if scaler else np.zeros(0)
         miscalibration = _miscalibration(sample)
-        found = {correction: one(correction) for correction in dict.fromkeys(estimate.corrections)}
-    return [found[correction] for correction in estimate.corrections]
+        first = one(estimate.value, hides=False)
+        # The episode return's clock can soak up the signs of hidden state, but not its bias.
+        return [
+            first if correction is estimate.value else one(correction, first.hidden_state > 0)
+            for correction in estimate.corrections
+        ]
 
 
 def _surprise(workings: Workings) -> float:

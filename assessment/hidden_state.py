@@ -38,8 +38,11 @@ class _WithPast:
         return ActiveFeatures(phi.indices, phi.n_binary, rows[:, self.width :].astype(np.float64))
 
 
-def hidden_bias(correction: Correction, sample: Sample) -> float:
-    """How far the past may move the estimate, if it matters. `sample` has the true step numbers."""
+def hidden_bias(correction: Correction, sample: Sample, known: bool) -> float:
+    """How far the past may move the estimate, if it matters or is `known` to.
+
+    `sample` has the true step numbers.
+    """
     workings = correction.workings
     rows, chosen = workings.rows, workings.chosen
     signals = np.column_stack([sample.reward, workings.residuals, np.minimum(sample.rho, 1)])
@@ -50,7 +53,7 @@ def hidden_bias(correction: Correction, sample: Sample) -> float:
     before = np.roll(after * going_on[:, None], 1, axis=0)
 
     past = np.hstack([before, 1 - np.exp(-step / AGES)])
-    if not _predicts(past, correction):
+    if not (known or _predicts(past, correction)):
         return 0.0
     later, extra = np.hstack([after, 1 - np.exp(-(step + 1) / AGES)]), past.shape[1]
     timed = replace(
