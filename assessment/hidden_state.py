@@ -39,9 +39,10 @@ class _WithPast:
 
 
 def hidden_bias(correction: Correction, sample: Sample, known: bool) -> float:
-    """How far the past may move the estimate, if it matters or is `known` to.
+    """How far the past may move the estimate, if it predicts the residuals.
 
-    `sample` has the true step numbers.
+    Where state is `known` to be hidden, a move beyond noise counts too. `sample` has the true
+    step numbers.
     """
     workings = correction.workings
     rows, chosen = workings.rows, workings.chosen
@@ -53,7 +54,7 @@ def hidden_bias(correction: Correction, sample: Sample, known: bool) -> float:
     before = np.roll(after * going_on[:, None], 1, axis=0)
 
     past = np.hstack([before, 1 - np.exp(-step / AGES)])
-    if not (known or _predicts(past, correction)):
+    if not ((predicts := _predicts(past, correction)) or known):
         return 0.0
     later, extra = np.hstack([after, 1 - np.exp(-(step + 1) / AGES)]), past.shape[1]
     timed = replace(
@@ -72,7 +73,7 @@ def hidden_bias(correction: Correction, sample: Sample, known: bool) -> float:
     except SolveError:
         return 0.0
     gap = Gap.between(other, chosen)
-    return abs(gap.size) + gap.error
+    return abs(gap.size) + gap.error if predicts or gap.excess else 0.0
 
 
 def _predicts(past: Array, correction: Correction) -> bool:
