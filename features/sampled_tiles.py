@@ -71,9 +71,8 @@ class SampledTiles:
         rows = checked_rows(rows)
         width = rows.shape[1]
         axes = np.eye(width)
-        if (
-            width > MAX_AXES
-        ):  # Distinct rows stay far apart along a few fixed, unrelated directions.
+        if width > MAX_AXES:
+            # Distinct rows stay far apart along a few fixed, unrelated directions.
             axes = 1e3 * np.cos(np.outer(np.arange(1, width + 1) ** 2, np.arange(1, 5)))
         return cls._visited(rows, np.zeros(width), axes[None], np.full((1, axes.shape[1]), 0.5))
 
@@ -105,11 +104,11 @@ def _hashes(
     rows: FloatArray, center: FloatArray, axes: FloatArray, offsets: FloatArray
 ) -> IntArray:
     tilings, width, _ = axes.shape
-    side_by_side = axes.transpose(1, 2, 0).reshape(width, -1)
+    side_by_side, offsets = axes.transpose(1, 2, 0).reshape(width, -1), offsets.T.copy()
     hashes = np.empty((len(rows), tilings), np.uint64)
     for first in range(0, len(rows), BLOCK_ROWS):
         block = slice(first, first + BLOCK_ROWS)
-        _hash_cells((rows[block] - center) @ side_by_side, offsets.T.copy(), hashes[block])
+        _hash_cells((rows[block] - center) @ side_by_side, offsets, hashes[block])
     return hashes
 
 
