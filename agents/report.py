@@ -20,6 +20,7 @@ from .scoring import Truths, scores
 CHOSEN = ("trace_decay", "ridge", "emphasis")
 UNLOGGED = "the behavior acted on the logged observation alone"
 UNSEEN_REWARDS = "no reward lies beyond those in the data"
+UNTRIED = "the model carries over to actions that the data never tries in some states"
 
 
 def assessments(learner: Learner, from_log: bool) -> list[Assessment]:
@@ -121,6 +122,8 @@ def _diagnostics(learner: Learner, found: list[Assessment], trace_decay: float) 
         states = estimate.value.at_start(estimate.scaler(states))
     size = effective_sample_size(sample.weights(trace_decay))
     bounded = any(one.bounded_by_rewards for one in found)
+    untried = bounded and any(one.unseen_cost for one in evidence)
+    leans = {UNLOGGED: sample.estimated, UNSEEN_REWARDS: bounded, UNTRIED: untried}
     return {
         "episodes": statistics.episodes,
         "mean_ratio": statistics.mean_ratio()[0],
@@ -135,7 +138,7 @@ def _diagnostics(learner: Learner, found: list[Assessment], trace_decay: float) 
         "return_evidence": evidence[1].summary() if evidence[1:] else None,
         "values_end_at": estimate.values_end_at,
         "behavior_return": estimate.horizon and behavior_return(sample, estimate.horizon),
-        "assumptions": [UNLOGGED] * sample.estimated + [UNSEEN_REWARDS] * bounded,
+        "assumptions": [assumption for assumption, needed in leans.items() if needed],
     }
 
 

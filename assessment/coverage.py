@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
-from ..common.arrays import Array, BoolArray, FloatArray
+from ..common.arrays import Array, FloatArray
 from ..fitting.correction import Visits, Workings
-from ..fitting.sample import Ratios, Sample, thinned
+from ..fitting.sample import Sample, thinned
 
 QUERIES = 1000
 SEARCHED_NUMBERS = 300_000
@@ -20,7 +20,6 @@ NEAR = 0.05
 """In standard deviations. Nothing this near a logged row is outside."""
 EDGE, NEIGHBORS = 0.05, 8
 """The edge of the data is this share of the behavior's states: those farthest from others."""
-RUN_FALSE_ALARM = 1e-4
 SCANNED_NUMBERS = 3_000_000
 
 
@@ -71,48 +70,6 @@ def at_edge(workings: Workings, sample: Sample, rng: np.random.Generator) -> Out
     usual = [gaps(weights) for weights in (np.ones(len(sample)), discounted)]
     edge = max(np.quantile(usual, 1 - EDGE, axis=1, method="higher").max(), NEAR)
     return Outside(float(np.mean(gaps(np.maximum(workings.time_spent, 1e-300)) > edge)), [])
-
-
-def never_taken(sample: Sample) -> FloatArray:
-    """For each row's state, the target's chance of an action that the behavior never takes there.
-
-    That shows where the behavior was certain of another action, and where too many neighbors in a
-    row all lack the target's action for it to be chance.
-    """
-    missing = np.zeros(len(sample))
-    discrete = sample.action is not None and sample.action.dtype.kind != "f"
-    if discrete and sample.behavior_prob is not None and sample.target_prob is not None:
-        certain = (sample.behavior_prob == 1) & (sample.ratios == Ratios.LOGGED)
-        missing[certain] = 1 - sample.target_prob[certain]
-    if sample.rho.all():
-        return missing
-    rows = thinned(np.arange(len(sample)), SCANNED_NUMBERS // sample.width)
-    states, taken = sample.observation[rows], sample.rho[rows] > 0
-    chance = 1 / max(np.quantile(sample.rho[sample.rho > 0], 0.99), 1.001)
-    longest = np.log(RUN_FALSE_ALARM / len(rows) / (sample.width + 1)) / np.log1p(-chance)
-    flagged = np.zeros(len(rows), bool)
-    for column in states.T:
-        order = np.argsort(column, kind="stable")
-        flagged[order[_in_long_run(taken[order], longest)]] = True
-    order = KDTree(states[:, :8], balanced_tree=False).indices
-    if len(patch := order[_in_long_run(taken[order], longest)]) and taken.sum() > 1:
-        # A patch counts only where it is wider than the gaps that every fit has to bridge.
-        tree = KDTree(known := thinned(states[taken, :8], _searched(states)))
-        usual = np.quantile(tree.query(thinned(known, QUERIES), [2])[0], 1 - BEYOND)
-        flagged[patch] |= tree.query(states[patch, :8], eps=0.5)[0] > usual
-    missing[rows[flagged]] = len(sample) / len(rows)
-    return missing
-
-
-def unseen_moves(missing: FloatArray, workings: Workings, sample: Sample) -> float:
-    """The target's discounted number of moves that the data lacks, given each state's chance."""
-    ahead = np.where(sample.last, missing, np.roll(missing, -1)) * workings.rows.gamma_next
-    return float(missing[sample.start].mean() + workings.time_spent @ ahead)
-
-
-def _in_long_run(taken: BoolArray, longest: float) -> BoolArray:
-    run = np.cumsum(taken)
-    return np.asarray((np.bincount(run)[run] > longest) & ~taken)
 
 
 def _search(known: Array) -> Callable[[Array, int], tuple[Array, Array]]:

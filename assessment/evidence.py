@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from ..common.arrays import Array
+from ..common.arrays import Array, FloatArray
 from ..common.seeds import generator
 from ..estimators.scan import scan
 from ..fitting.correction import RIVAL, Correction, Gap, Workings
@@ -15,6 +15,7 @@ from ..fitting.sample import Ratios, Sample
 from ..fitting.scaling import Scaler
 from . import coverage
 from .hidden_state import IMPLAUSIBLE, hidden_bias
+from .untried import never_taken, unseen_moves
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,7 +35,7 @@ class Evidence:
     unseen_share: float
     """The discounted chance of reaching a state in which the target's action never occurs."""
     unseen_cost: float | None
-    """What those moves add, if a model errs no more on them than on its worst held-out rows."""
+    """What those moves add, with any logged reward, and a model that errs as it does nearby."""
     miscalibration: float
     """How far some action is more frequent than its logged probabilities allow, as a share."""
     plausible: list[float]
@@ -59,7 +60,7 @@ def examine(estimate: Estimate, seed: int) -> list[Evidence]:
         if workings.missing is not None:
             unseen = float(workings.time_spent @ workings.missing)
         else:
-            unseen = coverage.unseen_moves(missing, workings, sample)
+            unseen = unseen_moves(missing, workings, sample)
             away = (
                 coverage.outside(visits, sample)
                 if visits
@@ -73,14 +74,14 @@ def examine(estimate: Estimate, seed: int) -> list[Evidence]:
             outside_columns=away.columns,
             by_model=visits is not None,
             unseen_share=float(np.clip(unseen, 0, 1)),
-            unseen_cost=max(unseen, 0) * _surprise(workings) if visits else None,
+            unseen_cost=max(unseen, 0) * _surprise(workings, missing) if visits else None,
             miscalibration=miscalibration,
             plausible=_plausible(correction),
             imagined=scaler.rows(visits.states) if scaler and visits else None,
         )
 
     with threadpool_limits(1):
-        missing = coverage.never_taken(sample) if scaler else np.zeros(0)
+        missing = never_taken(sample) if scaler else np.zeros(0)
         miscalibration = _miscalibration(sample)
         first = one(estimate.value, hides=False)
         # The episode return's clock can soak up the signs of hidden state, but not its bias.
@@ -90,8 +91,12 @@ def examine(estimate: Estimate, seed: int) -> list[Evidence]:
         ]
 
 
-def _surprise(workings: Workings) -> float:
-    return float(np.ptp(workings.rows.reward) + np.quantile(np.abs(workings.residuals), 0.999))
+def _surprise(workings: Workings, missing: FloatArray) -> float:
+    """The range of one kind of step's rewards, and the model's mean error on other actions there."""
+    rows = workings.rows
+    kinds = rows.reward[rows.terminated], rows.reward[~rows.terminated]
+    error = np.average(np.abs(workings.residuals), weights=missing + 1e-300)
+    return float(max(np.ptp(rewards) for rewards in kinds if len(rewards)) + error)
 
 
 def _miscalibration(sample: Sample) -> float:

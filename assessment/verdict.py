@@ -80,7 +80,9 @@ def assess(case: Case) -> Assessment:
         low, high = evidence.plausible if any(case.statistics.rewards) else case.bounds
         return blind * max(value - low, 0), blind * max(high - value, 0)
 
-    unseen = [min(side, evidence.unseen_cost or side) for side in reach(evidence.unseen_share)]
+    # Where the data is silent, the fit may lie at one end of the span and the truth at the other.
+    at_stake = evidence.unseen_share * sum(reach(1))
+    unseen = [min(side, at_stake, evidence.unseen_cost or side) for side in reach(1)]
     margins = np.array(noise.margins(0.95))
     reasons = [finding.reason for finding in findings]
     if not reasons and (bound := max(margins) + bias + max(unseen) + stray) > TOLERATED * scale:
@@ -120,7 +122,7 @@ def _causes(case: Case, noise: Noise, sure: float, unseen: float, stray: float) 
         "add that to it, such as the step number or recent rewards. If not, collect more": (
             case.evidence.hidden_state
         ),
-        f"the target has a {case.evidence.unseen_share:.1%} chance of reaching states in which "
+        f"the target has up to a {case.evidence.unseen_share:.1%} chance of reaching states where "
         "the data never takes its action. Collect data that tries that action there": unseen,
         f"these features and settings give {case.given or 0:.4g} where the automatic fit gives "
         f"{case.value:.4g}. Try richer features, another ridge or a larger λ": stray,

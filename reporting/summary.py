@@ -103,7 +103,7 @@ def _entries(result: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         parts.append(f"{facts['clipped_share']:.0%} of states clipped")
     yield "Fit", f"{settings['feature_description']}; {', '.join(parts)}"
     if assumptions := facts.get("assumptions"):
-        yield "Assumes", " and ".join(assumptions)
+        yield "Assumes", "; ".join(assumptions)
     yield from (("Note", note) for note in settings.get("notes", ()))
 
 

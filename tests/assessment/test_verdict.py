@@ -173,6 +173,29 @@ def test_a_segment_that_never_gets_the_targets_action_is_named(logged):
     assert "no reward lies beyond" in str(found)
 
 
+REGIONS = {
+    "corner": lambda x: (x[:, 8] > 0.8) & (x[:, 9] > 0.7),
+    "disc": lambda x: np.hypot(x[:, 3] - 0.5, x[:, 9] - 0.4) < 0.14,
+    "slanted": lambda x: x[:, 4:].sum(axis=1) > 4.1,
+    "none": lambda x: x[:, 0] > 1,
+}
+
+
+@pytest.mark.parametrize("target", [None, lambda x: np.ones(len(x), int)], ids=["ratios", "model"])
+@pytest.mark.parametrize("region", REGIONS)
+def test_an_untried_region_of_any_shape_is_measured_among_irrelevant_columns(region, target):
+    rng = np.random.default_rng(0)
+    inside = REGIONS[region](x := rng.uniform(size=(6000, 10)))
+    action = 1 * (rng.random(len(x)) < 0.5 * ~inside)
+    reward = (1 + 4 * inside) * (1 + action) + rng.normal(0, 0.3, len(x))
+    log = {"observation": x, "action": action, "reward": reward, "target_prob": 1.0 * action}
+    found = judged(log, target=target)
+    assert found.diagnostics["evidence"]["unseen_share"] == pytest.approx(inside.mean(), rel=0.3)
+    assert says(found, "never takes") == inside.any()
+    assert holds(found, 2 + 8 * inside.mean())
+    assert np.ptp(found.interval) < 0.1 + 30 * inside.mean()
+
+
 def test_probabilities_that_do_not_predict_the_actions_are_named_and_can_be_disregarded():
     action = np.random.default_rng(0).integers(2, size=5000)
     copied = np.where(action, 0.9, 0.1)
