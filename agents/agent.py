@@ -147,12 +147,8 @@ class PolicyEvaluationAgent:
             learner.end_episode()
         if learner.target.space is None:
             learner.target = replace(learner.target, space=log_space(log))
-        seed, done = self.settings.seed, lead
-        for batch in log_batches(self.problem, log, columns, estimate_behavior, room, seed, lead):
-            if (done := done + len(batch.transitions)) > skip:
-                self._learn(
-                    [batch._replace(transitions=batch.transitions[skip - done :])], progress
-                )
+        given = log, columns, estimate_behavior, room, self.settings.seed, lead, skip
+        self._learn(log_batches(self.problem, *given), progress)
         return self._fitted()
 
     def add(self, batch: Transitions | Batch) -> None:

@@ -54,15 +54,21 @@ def log_batches(
     estimate_behavior: bool,
     room: int,
     seed: int,
+    in_order: int = 0,
     skip: int = 0,
 ) -> Iterator[Batch]:
-    """A log's rows after the first `skip`. The first batch fills the `room` left in the sample."""
+    """A log's rows, of which the first batch fills the `room` left in the sample.
+
+    The first `skip` are left out. Of those, `in_order` were taken in the log's own order.
+    """
 
     def read() -> Iterator[Transitions]:
-        return after(skip, with_boundaries(problem.read(log, columns, estimate_behavior)))
+        return after(in_order, with_boundaries(problem.read(log, columns, estimate_behavior)))
 
-    batches = sample_first(read, room, seed) if room > 0 else read()
-    return rated(problem, problem.prepared(batches))
+    batches, done = sample_first(read, room, seed) if room > 0 else read(), in_order
+    for batch in rated(problem, problem.prepared(batches)):
+        if (done := done + len(batch.transitions)) > skip:
+            yield batch._replace(transitions=batch.transitions[skip - done :])
 
 
 def rated(problem: Problem, batches: Iterable[Transitions]) -> Iterator[Batch]:

@@ -1,8 +1,8 @@
 """Transitions in, values out: the part of the agent that needs no environment."""
 
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from dataclasses import replace
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from ..assessment.evidence import Evidence, examine
 from ..common.errors import WislstdError
 from ..common.settings import Settings
+from ..common.threads import one_thread
 from ..experience import Transitions
 from ..features import FeatureMap
 from ..fitting.estimate import Estimate, Question
@@ -120,7 +121,8 @@ class Learner:
             self.statistics.add(self._parts[-1])
             self.fitted = self._robust = None
         if len(later := rows[room:]):
-            self.estimate().add(later, self.settings.seed)
+            with one_thread():
+                self.estimate().add(later, self.settings.seed)
             self._add_to_robust(later)
             self.statistics.add(later)
         if self._running is not None:
@@ -168,22 +170,17 @@ class Learner:
 
         return learn
 
-    def job(self) -> Callable[[], Fitted]:
-        """The automatic fit of the sample, as a function that any process can run."""
-        limit, settings = find_limit(self.sample), self.settings
-        if limit is not None and limit.steps == self.cut_at and not limit.terminated:
-            limit = None
-        trained = self.trained_limit if self.sample.step.max() < (self.trained_limit or 0) else None
-        horizon = settings.horizon or self.time_limit or (limit.steps if limit else trained)
-        question = Question(settings.gamma, horizon, limit)
-        if self.plain:
-            settings = replace(settings, trace_decay=None, emphasis=None)
-        models = {} if self.models is None else self.models
-        return partial(_fit_and_examine, self.sample, self.target, question, settings, models)
-
     def estimate(self) -> Estimate:
         """The automatic fit, made now if it is out of date."""
-        self.fitted = self.fitted or self.job()()
+        if self.fitted is None:
+            settings = self.settings
+            if self.plain:
+                settings = replace(settings, trace_decay=None, emphasis=None)
+            found = fit(
+                self.sample, self.target, self._question(), settings, self.models or Models()
+            )
+            self.fitted = found, examine(found, settings.seed)
+            found.forget_workings()
         return self.fitted[0]
 
     def function(self, quick: bool = False) -> Values:
@@ -213,10 +210,18 @@ class Learner:
         """Continue exactly where `state` was taken, with the same settings."""
         vars(self).update({name: state[name] for name in _PLAIN_STATE})
         self.statistics = Statistics(**state["statistics"])
-        self._parts = [Sample(**columns) for columns in state["sample"]]
+        self._parts = [Sample.of_columns(**columns) for columns in state["sample"]]
         self.fitted, self.stored = decoded(state["fitted"]), decoded(state["stored"])
         self._running = state["running"] and Running.from_state(state["running"])
         self._robust = state["robust"] and Running.from_state(state["robust"])
+
+    def _question(self) -> Question:
+        limit, settings = find_limit(self.sample), self.settings
+        if limit is not None and limit.steps == self.cut_at and not limit.terminated:
+            limit = None
+        trained = self.trained_limit if self.sample.step.max() < (self.trained_limit or 0) else None
+        horizon = settings.horizon or self.time_limit or (limit.steps if limit else trained)
+        return Question(settings.gamma, horizon, limit)
 
     def _automatic(self, quick: bool) -> Values:
         """Within what the rewards allow."""
@@ -241,25 +246,17 @@ class Learner:
             running.merge(learned)
             return [Snapshot(running.rows, _by_name(running))] if watched else []
         assert running.features is not None
-        density = DENSITY if running.features.n_features <= QUICK_FEATURES else SLOW_DENSITY
-        snapshots = []
-        for stretch, due in running.stretches(rows, self.settings.curve_every, density):
-            running.add(stretch)
-            if watched and due:
-                snapshots.append(Snapshot(running.rows, _by_name(running)))
+        quick, snapshots = running.features.n_features <= QUICK_FEATURES, []
+        density = DENSITY if quick else SLOW_DENSITY
+        with one_thread() if quick else nullcontext():
+            for stretch, due in running.stretches(rows, self.settings.curve_every, density):
+                running.add(stretch)
+                if watched and due:
+                    snapshots.append(Snapshot(running.rows, _by_name(running)))
         return snapshots
 
 
 _PLAIN_STATE = "plain", "time_limit", "trained_limit", "cut_at", "doubts", "rows_in_order"
-
-
-def _fit_and_examine(
-    sample: Sample, target: Target, question: Question, settings: Settings, models: Models
-) -> Fitted:
-    estimate = fit(sample, target, question, settings, models)
-    evidence = examine(estimate, settings.seed)
-    estimate.forget_workings()
-    return estimate, evidence
 
 
 def _by_name(running: Running, first: int = 0) -> dict[str, Outcome]:

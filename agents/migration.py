@@ -75,7 +75,8 @@ def from_version_1(content: dict[str, Any]) -> dict[str, Any]:
 
 def _sample(columns: dict[str, Any]) -> Sample:
     first = np.append(True, columns["last"][:-1])
-    return Sample(**columns, step=count_steps(first, np.where(columns["start"], 0, LOST)))
+    step = count_steps(first, np.where(columns["start"], 0, LOST))
+    return Sample.of_columns(**columns, step=step)
 
 
 def _running(stream: dict[str, Any], settings: Settings) -> Running:

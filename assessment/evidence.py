@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from ..common.arrays import Array, FloatArray
 from ..common.seeds import generator
+from ..common.threads import one_thread
 from ..estimators.scan import scan
 from ..fitting.correction import RIVAL, Correction, Gap, Workings
 from ..fitting.estimate import Estimate
@@ -80,7 +80,7 @@ def examine(estimate: Estimate, seed: int) -> list[Evidence]:
             imagined=scaler.rows(visits.states) if scaler and visits else None,
         )
 
-    with threadpool_limits(1):
+    with one_thread():
         missing = never_taken(sample) if scaler else np.zeros(0)
         miscalibration = _miscalibration(sample)
         first = one(estimate.value, hides=False)
@@ -92,7 +92,7 @@ def examine(estimate: Estimate, seed: int) -> list[Evidence]:
 
 
 def _surprise(workings: Workings, missing: FloatArray) -> float:
-    """The range of one kind of step's rewards, and the model's mean error on other actions there."""
+    """The range of one kind of step's rewards, plus the model's mean error in those states."""
     rows = workings.rows
     kinds = rows.reward[rows.terminated], rows.reward[~rows.terminated]
     error = np.average(np.abs(workings.residuals), weights=missing + 1e-300)

@@ -4,12 +4,11 @@ If the observation is the whole state, features of an episode's past cannot pred
 (a score test). Where they do, the correction is solved again with them, to see how far it moves.
 """
 
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
-from ..common.arrays import ActiveFeatures, Array
+from ..common.arrays import Array
 from ..common.errors import SolveError
 from ..estimators.scan import forward_scan
 from ..fitting.correction import Correction, Gap, solve
@@ -24,25 +23,11 @@ IMPLAUSIBLE = 4.5
 """Standard errors."""
 
 
-@dataclass(frozen=True)
-class _WithPast:
-    """Binary features of the first columns, and then the other columns as they are."""
-
-    features: Any
-    width: int
-    n_features: int
-    binary = True
-
-    def __call__(self, rows: Array) -> ActiveFeatures:
-        phi = self.features(rows[:, : self.width])
-        return ActiveFeatures(phi.indices, phi.n_binary, rows[:, self.width :].astype(np.float64))
-
-
 def hidden_bias(correction: Correction, sample: Sample, known: bool) -> float:
     """How far the past may move the estimate, if it predicts the residuals.
 
-    Where state is `known` to be hidden, a move beyond noise counts too. `sample` has the true
-    step numbers.
+    Where state is `known` to be hidden, it need not predict them. `sample` has the true step
+    numbers.
     """
     workings = correction.workings
     rows, chosen = workings.rows, workings.chosen
@@ -54,26 +39,19 @@ def hidden_bias(correction: Correction, sample: Sample, known: bool) -> float:
     before = np.roll(after * going_on[:, None], 1, axis=0)
 
     past = np.hstack([before, 1 - np.exp(-step / AGES)])
-    if not ((predicts := _predicts(past, correction)) or known):
+    if not (known or _predicts(past, correction)):
         return 0.0
     later, extra = np.hstack([after, 1 - np.exp(-(step + 1) / AGES)]), past.shape[1]
-    timed = replace(
-        rows,
-        observation=np.hstack([rows.observation, past], dtype=np.float32),
-        next_observation=np.hstack([rows.next_observation, later], dtype=np.float32),
-    )
-    features: Any = _WithPast(
-        correction.features, rows.width, correction.features.n_features + extra
-    )
-    starts, decays = np.pad(workings.starts, [(0, 0), (0, extra)]), [chosen.trace_decay]
+    added = np.vstack([past, later[rows.following >= len(rows)]])
+    with_past = replace(rows, states=np.hstack([rows.states, added], dtype=np.float32))
+    features, starts = replace(workings.features, dense=extra), workings.start_features
+    fitted = workings.residuals, workings.interest, features, [chosen.trace_decay]
     try:
-        (other,) = solve(
-            timed, starts, workings.residuals, workings.interest, features, decays, correction.ridge
-        )
+        (other,) = solve(with_past, np.pad(starts, (0, extra)), *fitted, correction.ridge)
     except SolveError:
         return 0.0
     gap = Gap.between(other, chosen)
-    return abs(gap.size) + gap.error if predicts or gap.excess else 0.0
+    return abs(gap.size) + gap.error
 
 
 def _predicts(past: Array, correction: Correction) -> bool:
@@ -83,7 +61,7 @@ def _predicts(past: Array, correction: Correction) -> bool:
     # The root tames heavy tails, and unlike clipping, keeps rare endings.
     errors = np.sign(workings.residuals) * np.sqrt(np.abs(workings.residuals))
     one_step = replace(rows, gamma_next=np.zeros(len(rows)))
-    by_state = stage(one_step, errors, correction.features, 0, correction.ridge, workings.interest)
+    by_state = stage(one_step, errors, workings.features, 0, correction.ridge, workings.interest)
     errors -= by_state(rows.observation)
     errors = weights * (errors - np.average(errors, weights=weights))
     centered = past - np.average(past, axis=0, weights=weights)

@@ -10,8 +10,6 @@ from ..fitting.sample import Ratios, Sample, thinned
 from .coverage import SCANNED_NUMBERS
 
 FALSE_ALARM = 1e-4
-SPLIT = 3.5
-"""In standard errors: how far the rates on two sides must differ for the tree to part them."""
 
 
 def never_taken(sample: Sample) -> FloatArray:
@@ -52,19 +50,27 @@ def _in_empty_region(states: Array, taken: BoolArray, longest: float) -> BoolArr
         rows = (orders := pending.pop())[0]
         if np.sum(~taken[rows]) <= longest or flagged[rows].all():
             continue
-        centered = states[rows] - states[rows].mean(axis=0)
-        ridged = centered.T @ centered + np.eye(len(orders))
-        slanted = rows[np.argsort(centered @ np.linalg.solve(ridged, taken[rows] @ centered))]
+        slanted = rows[np.argsort(_held_out_fit(states[rows], taken[rows]))]
         splits = []
         for order in (*orders, slanted):
             run = np.cumsum(taken[order])
             flagged[order[(np.bincount(run)[run] > longest) & ~taken[order]]] = True
             splits += [(z, order[stretch]) for z, stretch in _odd_stretches(run)]
         z, odd = max(splits, key=lambda split: split[0])
-        if z > SPLIT + len(orders) ** 0.5 / 2:  # The fitted direction gains by chance too.
+        if z**2 > 2 * np.log(100 * len(splits)):  # About the largest that chance gives.
             inside = np.isin(orders, odd, kind="table")
             pending += [orders[side].reshape(len(orders), -1) for side in (inside, ~inside)]
     return flagged
+
+
+def _held_out_fit(states: Array, flags: BoolArray) -> Array:
+    """Least squares on the other half of the rows, since a fit can sort any few of its own."""
+    centered, fitted = states - states.mean(axis=0), np.empty(len(flags))
+    for half in (0, 1):
+        x, y = centered[half::2], flags[half::2] - flags[half::2].mean()
+        slopes = np.linalg.solve(x.T @ x + (1 + len(x) / 1000) * np.eye(x.shape[1]), y @ x)
+        fitted[1 - half :: 2] = centered[1 - half :: 2] @ slopes
+    return fitted
 
 
 def _odd_stretches(counts: IntArray) -> Iterator[tuple[float, slice]]:
@@ -74,7 +80,7 @@ def _odd_stretches(counts: IntArray) -> Iterator[tuple[float, slice]]:
     """
     share, before = counts[-1] / len(counts), np.arange(len(counts))
     excess = np.append(0, counts[:-1]) - share * before
-    variance = share * (1 - share) * before * (1 - before / len(counts)) + 1e-9
+    variance = share * (1 - share) * before * (1 - before / len(counts)) + 1
     cut = np.argmax(excess**2 / variance)
     for first, stop in ((0, cut), sorted([excess.argmin(), excess.argmax()])):
         yield abs(excess[stop] - excess[first]) / variance[stop - first] ** 0.5, slice(first, stop)

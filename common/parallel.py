@@ -1,16 +1,20 @@
 """Where independent jobs run: in this process, in local processes or on a Dask cluster."""
 
 import logging
+import os
 import pickle
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from typing import Any, TypeVar
 
 from .errors import WislstdError
+from .threads import one_thread
 
 __all__ = ["ClusterError", "Workers"]
 
@@ -39,6 +43,11 @@ class Workers:
         if self.jobs < 1 and self.jobs != -1:
             raise WislstdError(f"jobs must be 1 or more, or -1 for every core, not {self.jobs}.")
 
+    @property
+    def count(self) -> int:
+        """Of local jobs."""
+        return self.jobs if self.jobs > 0 else os.cpu_count() or 1
+
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """Yield `function(item)` for each item, in order, starting at the first request.
 
@@ -59,6 +68,25 @@ class Workers:
         with parallel_config(backend="loky", inner_max_num_threads=1):
             parallel = Parallel(self.jobs, return_as="generator", batch_size=1, max_nbytes=None)
         yield from parallel(delayed(_run)(code, argument) for argument in arguments)
+
+    @contextmanager
+    def threads(
+        self, function: Callable[[Item], Result], items: Iterable[Item]
+    ) -> Iterator[list[Callable[[], Result]]]:
+        """For jobs that share memory: a call for each item, which returns its result.
+
+        With one job, that call does the work. Otherwise threads do, twice as many as the jobs,
+        since they often wait for each other.
+        """
+        if self.jobs == 1:
+            yield [partial(function, item) for item in items]
+            return
+        pool = ThreadPoolExecutor(2 * self.count)
+        try:
+            with one_thread():
+                yield [pool.submit(function, item).result for item in items]
+        finally:
+            pool.shutdown(cancel_futures=True)
 
     def _on_cluster(self, code: bytes, arguments: Iterator[bytes]) -> Iterator[Any]:
         """Through Dask's own client, since joblib's waits for ever on a scheduler that died."""

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,9 +17,14 @@ LEARNING_RATE = 0.035
 CHECKS, CHECKED_ROWS = 8, 2048
 REBASE_EVERY, MAX_ROTATED = 40, 160
 
-Loss = Callable[[Any, Any], tuple[Any, Any]]
-"""From outputs and targets, each (networks, rows, columns), to two tensors of (networks, rows):
-what to descend, and what to judge held-out rows by."""
+
+class Loss(NamedTuple):
+    """Two functions of outputs and targets, each of shape (networks, rows, columns)."""
+
+    slope: Callable[[Array, Array], Array]
+    """Of what is descended, with respect to the outputs."""
+    value: Callable[[Array, Array], Array]
+    """What held-out rows are judged by."""
 
 
 def new_network(sizes: Sequence[int], activation: str, rng: np.random.Generator) -> Network:
@@ -56,13 +61,14 @@ def train(
         counts = [rng.multinomial(size, share / share.sum()) for share in shares]
         return np.array([rng.permutation(np.arange(len(fold)).repeat(n)) for n in counts])
 
-    def losses(rows: Array) -> tuple[Any, Any]:
-        x, targets = (torch.from_numpy(side.take(rows, axis=0)).float() for side in data)
+    def predicted(rows: Array) -> tuple[Any, Array]:
+        inputs, targets = (np.asarray(side.take(rows, axis=0), np.float32) for side in data)
+        x = torch.from_numpy(inputs)
         for layer, table in zip(networks[0], tables, strict=True):
             x = torch.baddbmm(table[:, -1:], x, table[:, :-1])
             if layer.activation != "identity":
                 x = getattr(torch.nn.functional, layer.activation)(x)
-        return loss(x, targets)
+        return x, targets
 
     with _one_thread(torch), torch.inference_mode(False), torch.enable_grad():
         arrays = [[np.vstack([one.weight, one.bias]) for one in network] for network in networks]
@@ -72,12 +78,15 @@ def train(
         batches = draw(False, updates * BATCH).reshape(len(networks), updates, BATCH)
         checked, lowest = draw(True, CHECKED_ROWS), np.full(len(networks), np.inf)
         for step in shown(range(updates), "Fitting a network"):
-            gradients = torch.autograd.grad(losses(batches[:, step])[0].mean(), tables)
+            outputs, targets = predicted(batches[:, step])
+            slope = torch.from_numpy(loss.slope(outputs.detach().numpy(), targets))
+            gradients = torch.autograd.grad(outputs, tables, slope)
             with torch.no_grad():
                 rate = LEARNING_RATE * min(1 - step / updates, (step + 1) / 20)
                 optimizer.step(step, gradients, rate)
                 if (step + 1) * CHECKS % updates < CHECKS or not step:
-                    errors = losses(checked)[1].mean(dim=1).numpy()
+                    outputs, targets = predicted(checked)
+                    errors = loss.value(outputs.numpy(), targets).mean(axis=(1, 2))
                     for kept, stack in zip(best, stacks, strict=True):
                         kept[errors <= lowest] = stack[errors <= lowest]
                     lowest = np.fmin(lowest, errors)

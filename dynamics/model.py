@@ -7,23 +7,24 @@ import numpy as np
 
 from ..common.arrays import Array, BoolArray, FloatArray, IntArray
 from ..common.training import updates_for
-from .regression import MEMBERS, Classifier, Regression
+from .regression import CHUNK_ROWS, MEMBERS, Classifier, Regression
 
 UPDATES = 1500
 HIDDEN, WIDE_HIDDEN, WIDE = [64, 64, 64], [96, 96, 96], 12
 """More than `WIDE` inputs get the wider layers."""
 ENDING_HIDDEN = [32, 32]
 KEPT_RESIDUALS = 2048
-CHUNK_ROWS = 2048
 
 
 class Observed(NamedTuple):
     """Real transitions, in float32, with actions encoded."""
 
-    state: Array
+    states: Array
+    here: IntArray
+    following: IntArray
+    """Where in `states` each row begins and ends."""
     action: Array
     reward: FloatArray
-    next_state: Array
     terminated: BoolArray
     fold: IntArray
 
@@ -88,13 +89,19 @@ class Dynamics:
 
 def fit_dynamics(data: Observed, grid: Array, rng: np.random.Generator) -> Dynamics:
     """One fit serves every target."""
-    inputs, ends, fold = np.hstack([data.state, data.action]), data.terminated, data.fold
+    inputs, ends, fold = (
+        np.hstack([data.states[data.here], data.action]),
+        data.terminated,
+        data.fold,
+    )
+    state = inputs[:, : len(grid)]
     shift, scale = float(data.reward.mean()), float(data.reward.std()) or 1.0
     reward = ((data.reward[:, None] - shift) / scale).astype(np.float32)
     hidden = WIDE_HIDDEN if inputs.shape[1] > WIDE else HIDDEN
     # An update costs more with more columns, so there are fewer.
     updates = updates_for(int((~ends).sum()), round(UPDATES / max(inputs.shape[1] / 50, 1) ** 0.7))
-    changes = np.hstack([data.next_state - data.state, reward])
+    changes = np.hstack([data.states[data.following], reward])
+    changes[:, :-1] -= state
     moves = Regression.fit(inputs, changes, ~ends, fold, hidden, updates, rng)
     del changes
     few = updates_for(int(ends.sum()), UPDATES // 2)
@@ -105,12 +112,13 @@ def fit_dynamics(data: Observed, grid: Array, rng: np.random.Generator) -> Dynam
         reward_shift=shift,
         reward_scale=scale,
         noises=np.zeros((2, len(grid)), np.float32),
-        low=np.minimum(data.state.min(axis=0), data.next_state.min(axis=0)),
-        high=np.maximum(data.state.max(axis=0), data.next_state.max(axis=0)),
+        low=data.states.min(axis=0),
+        high=data.states.max(axis=0),
         grid=grid,
     )
     if ends.any():
-        inputs = np.hstack([inputs, model(fold, data.state, data.action).state])
+        inputs = np.hstack([inputs, model(fold, state, data.action).state])
+    del state
     endings = Classifier.fit(inputs, ends, fold, ENDING_HIDDEN, updates // 3, rng)
     noises = model.noises if ends.all() else _noises(model, data, rng)
     return replace(model, endings=endings, noises=noises)
@@ -119,11 +127,10 @@ def fit_dynamics(data: Observed, grid: Array, rng: np.random.Generator) -> Dynam
 def _noises(model: Dynamics, data: Observed, rng: np.random.Generator) -> Array:
     """The part of the residuals that the members' disagreement explains is error, not noise."""
     rows = rng.choice(np.flatnonzero(~data.terminated), KEPT_RESIDUALS)
-    own, other = (
-        model((data.fold[rows] + k) % MEMBERS, data.state[rows], data.action[rows]) for k in (0, 1)
-    )
+    state, following = data.states[data.here[rows]], data.states[data.following[rows]]
+    own, other = (model((data.fold[rows] + k) % MEMBERS, state, data.action[rows]) for k in (0, 1))
     unit = np.where(own.spread > 0, own.spread, np.inf)
-    residuals, gaps = (data.next_state[rows] - own.state) / unit, (other.state - own.state) / unit
+    residuals, gaps = (following - own.state) / unit, (other.state - own.state) / unit
     error = np.abs(gaps).mean(axis=0) / np.maximum(np.abs(residuals).mean(axis=0), 1e-12)
     noises = residuals * np.sqrt(np.maximum(1 - error**2, 0))
     return np.stack([noises, -noises], axis=1).reshape(-1, noises.shape[1]).astype(np.float32)

@@ -1,7 +1,7 @@
 """The two kinds of predictor in a model: a mean with its spread, and the chance of an event."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy.optimize import minimize
@@ -9,14 +9,14 @@ from scipy.special import expit
 
 from ..common.arrays import Array, BoolArray, FloatArray, IntArray
 from ..common.network import Layer, Network, forward
-from ..common.training import new_network, train
+from ..common.training import Loss, new_network, train
 
 MEMBERS = 2
 """Member k never sees the rows of fold k, so every row has a held-out prediction."""
 LEAST_SPREAD = 1e-3
 """As a share of what a linear fit leaves unexplained."""
 ROUNDING = 1e-5
-LINEAR_ROWS = 20_000
+LINEAR_ROWS, CHUNK_ROWS = 20_000, 2048
 LOGIT_GAIN = 4.0
 """Sharp boundaries need large logits, which a short training would not reach."""
 
@@ -35,8 +35,7 @@ class Regression:
         if not self.networks:
             return mean, np.zeros_like(mean)
         rest, log_spread = np.split(forward(self.networks[member], inputs), 2, axis=1)
-        spread = np.exp(log_spread.clip(max=5)) + LEAST_SPREAD
-        return mean + self.scale * rest, self.scale * spread
+        return mean + self.scale * rest, self.scale * _spread(log_spread)
 
     @classmethod
     def fit(
@@ -49,7 +48,10 @@ class Regression:
         updates: int,
         rng: np.random.Generator,
     ) -> Self:
-        """Fit the rows that are `used`. Inputs and targets are float32, and of a size near 1."""
+        """Fit the rows that are `used`. Inputs and targets are float32, and of a size near 1.
+
+        The targets are overwritten, since they can be large.
+        """
         rows = np.flatnonzero(used)
         rows = rows[:: len(rows) // LINEAR_ROWS + 1]
         x, y = np.c_[inputs[rows], np.ones(len(rows))], targets[rows].astype(np.float64)
@@ -59,13 +61,16 @@ class Regression:
         # Where rare events are all that is left, they must not swamp the other columns.
         scale = np.where(scale > ROUNDING, np.maximum(scale, y.std(axis=0) / 3 if len(y) else 0), 0)
         weight, scale = solution.astype(np.float32), scale.astype(np.float32)
+        del x, y
         linear, networks = Layer(weight[:-1], weight[-1], "identity"), []
         if scale.any():
-            rest = targets - linear(inputs)
-            rest /= np.where(scale > 0, scale, np.inf)
+            for first in range(0, len(inputs), CHUNK_ROWS):
+                targets[first : first + CHUNK_ROWS] -= linear(inputs[first : first + CHUNK_ROWS])
+            targets /= np.where(scale > 0, scale, np.inf)
             sizes = [inputs.shape[1], *hidden, 2 * len(scale)]
             networks = [new_network(sizes, "silu", rng) for _ in range(MEMBERS)]
-            networks = train(networks, (inputs, rest), 1.0 * used, fold, _likelihood, updates, rng)
+            loss = Loss(_likelihood_slope, _likelihood)
+            networks = train(networks, (inputs, targets), 1.0 * used, fold, loss, updates, rng)
         return cls(linear, scale, networks)
 
 
@@ -95,21 +100,25 @@ class Classifier:
             return cls([], 0.0, 50.0 if events.all() else -50.0)
         usual = float(np.log(events.mean() / (1 - events.mean())))
 
-        def loss(outputs: Any, targets: Any) -> tuple[Any, Any]:
-            from torch.nn.functional import softplus
+        def loss(outputs: Array, targets: Array) -> Array:
+            logits = LOGIT_GAIN * outputs + usual
+            return (
+                np.asarray(np.logaddexp(0, logits) - logits * targets[..., :1]) * targets[..., 1:]
+            )
 
-            logits = LOGIT_GAIN * outputs[..., 0] + usual
-            losses = (softplus(logits) - logits * targets[..., 0]) * targets[..., 1]
-            return losses, losses
+        def slope(outputs: Array, targets: Array) -> Array:
+            errors = expit(LOGIT_GAIN * outputs + usual) - targets[..., :1]
+            return np.asarray(errors * targets[..., 1:])
 
         near = events | np.roll(events, -1) | np.roll(events, -2)
         chances = 1 + near / near.mean()
         targets = np.column_stack([events, chances.max() / chances])
         networks = [new_network([inputs.shape[1], *hidden, 1], "silu", rng) for _ in range(MEMBERS)]
-        found = cls(train(networks, (inputs, targets), chances, fold, loss, updates, rng), 0, 0)
+        data = inputs, targets
+        found = cls(train(networks, data, chances, fold, Loss(slope, loss), updates, rng), 0, 0)
         logits = np.empty(len(events))
         for member in range(MEMBERS):
-            logits[fold == member] = found._logits(member, inputs[fold == member])
+            logits[fold == member] = found._logits(member, inputs)[fold == member]
 
         def deviance(line: FloatArray) -> tuple[float, FloatArray]:
             z = line[0] * logits + line[1]
@@ -117,8 +126,8 @@ class Classifier:
             return np.logaddexp(0, z).sum() - z @ events, np.array([errors @ logits, errors.sum()])
 
         limits = [(0, 4 * LOGIT_GAIN), (None, None)]
-        slope, intercept = minimize(deviance, [LOGIT_GAIN, usual], jac=True, bounds=limits).x
-        return replace(found, slope=float(slope), intercept=float(intercept))
+        line = minimize(deviance, [LOGIT_GAIN, usual], jac=True, bounds=limits).x
+        return replace(found, slope=float(line[0]), intercept=float(line[1]))
 
     def _logits(self, member: int, inputs: Array) -> FloatArray:
         if not self.networks:
@@ -126,12 +135,24 @@ class Classifier:
         return forward(self.networks[member], inputs)[:, 0].astype(np.float64)
 
 
-def _likelihood(outputs: Any, targets: Any) -> tuple[Any, Any]:
-    """The Gaussian loss, weighted by a power of the spread (β-NLL; Seitzer et al., 2022).
+def _spread(log_spread: Array) -> Array:
+    return np.asarray(np.exp(np.minimum(log_spread, 5)) + np.float32(LEAST_SPREAD))
+
+
+def _likelihood(outputs: Array, targets: Array) -> Array:
+    """The Gaussian loss z²/2 + log σ, with z = (target − mean) / σ. Outliers count for less."""
+    mean, log_spread = np.split(outputs, 2, axis=2)
+    spread = _spread(log_spread)
+    return np.asarray(np.minimum(0.5 * ((targets - mean) / spread) ** 2 + np.log(spread), 20))
+
+
+def _likelihood_slope(outputs: Array, targets: Array) -> Array:
+    """That loss's, times σ^1.2 (β-NLL; Seitzer et al., 2022).
 
     It fits means whatever the noise, and where there is none, acts much like an absolute error.
     """
-    mean, log_spread = outputs.chunk(2, dim=2)
-    spread = log_spread.clamp(max=5).exp() + LEAST_SPREAD
-    losses = 0.5 * ((targets - mean) / spread).square() + spread.log()
-    return (losses * spread.detach() ** 1.2).mean(dim=2), losses.clamp(max=20).mean(dim=2)
+    mean, log_spread = np.split(outputs, 2, axis=2)
+    spread = _spread(log_spread)
+    z, weight = (mean - targets) / spread, np.exp(0.2 * np.log(spread))
+    widening = (1 - z * z) * (spread - np.float32(LEAST_SPREAD)) * (log_spread < 5)
+    return np.concatenate([z * weight, widening * weight], axis=2)

@@ -9,8 +9,8 @@ from scipy.spatial import KDTree
 
 from ..common.arrays import Array, FloatArray
 from ..common.spaces import Space, bounds, categories
-from ..dynamics.model import CHUNK_ROWS, Dynamics
-from ..dynamics.regression import MEMBERS
+from ..dynamics.model import Dynamics
+from ..dynamics.regression import CHUNK_ROWS, MEMBERS
 from ..dynamics.rollouts import Actor, imagine
 from ..policies import Policy, is_deterministic, needs_masks
 from ..policies.sb3.model import ModelPolicy

@@ -68,12 +68,10 @@ class Clock:
         step = (begins[episode] + np.arange(len(sample)) - firsts[episode]) % self.horizon
         if values is None:
             values = self.base.held_out(sample.states, sample.at_states(sample.folds))
+        steps = sample.at_states(step) + (np.arange(len(values)) >= len(sample))
         return replace(
             sample,
-            observation=self.states(sample.observation, step, values[: len(sample)]),
-            next_observation=self.states(
-                sample.next_observation, step + 1, values[sample.following]
-            ),
+            states=self.states(sample.states, steps, values),
             gamma_next=self._discounts(sample) * (step < self.horizon - 1),
             last=sample.last | (step == self.horizon - 1),
             step=step,
@@ -86,7 +84,7 @@ class Clock:
 
         A row between two whole values is shared between them.
         """
-        places = timed.observation[:, column], timed.next_observation[:, column]
+        places = timed.observation[:, column], timed.states[timed.following, column]
         size = int(max(side.max() for side in places)) + 2
         here, there = (_shared(side, size) for side in places)
         mass = np.asarray(here.T @ weights)

@@ -6,7 +6,7 @@ is linear in those residuals, which gives each episode's part in its error.
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from ..features import FeatureMap
 from .clock import Clock
 from .holdout import Holdout
 from .sample import Sample, thinned
+from .tiled import active_tiles, tiled
 from .value_function import ValueFunction, linear_values
 
 SIGNIFICANT = 2.5
@@ -37,8 +38,8 @@ class Solution(NamedTuple):
 
     trace_decay: float
     estimator: WISLSTD
-    occupancy: ValueFunction
-    """φ·A⁻ᵀφ̄₀: how far the start value moves with a state's weighted residual."""
+    occupancy: FloatArray
+    """A⁻ᵀφ̄₀. Times φ, it is how far the start value moves with a state's weighted residual."""
     shift: float
     """What it adds to the start value."""
     scores: FloatArray
@@ -75,7 +76,10 @@ class Workings:
     """What the checks of a correction need. It is never saved."""
 
     rows: Sample
-    starts: Array
+    """As `tiled` gives them."""
+    features: Any
+    start_features: FloatArray
+    """φ̄₀, their mean over the starts."""
     residuals: FloatArray
     interest: FloatArray
     chosen: Solution
@@ -89,7 +93,7 @@ class Workings:
 
 def solve(
     rows: Sample,
-    starts: Array,
+    start_features: FloatArray,
     residuals: FloatArray,
     interest: FloatArray,
     features: FeatureMap,
@@ -99,11 +103,12 @@ def solve(
     """The solution at each λ that has one."""
     learners = [(WISLSTD(features.n_features, ridge), decay) for decay in decays]
     rows.feed(learners, features, residuals, interest)
-    mean, solutions, failure = _mean_features(features, starts), [], None
+    solutions, failure = [], None
     for estimator, decay in learners:
         try:
-            occupancy = ValueFunction(0.0, {features: estimator.solve_transposed(mean)})
-            pulls = _pulls(rows, residuals, interest, occupancy, decay)
+            occupancy = estimator.solve_transposed(start_features)
+            weights = interest * linear_values(features, occupancy, rows.observation)
+            pulls = _pulls(rows, residuals, weights, decay)
             scores = np.bincount(rows.clusters, pulls - pulls.mean()).astype(float)
             solutions.append(Solution(decay, estimator, occupancy, float(pulls.sum()), scores))
         except SolveError as error:
@@ -157,12 +162,16 @@ class Correction:
         clock: Clock | None = None,
     ) -> Self:
         """λ is that of the least noise."""
-        rows, decays = data.sample, sorted({0.0, min(data.short, data.decays[-1]), *data.decays})
+        decays = sorted({0.0, min(data.short, data.decays[-1]), *data.decays})
         starts = starts if clock is None else clock.states(starts, 0)
-        found = solve(rows, starts, residuals, data.interest, features, decays, ridge)
+        rows, tiles = tiled(data.sample, features)
+        counts = np.bincount(active_tiles(features, starts).ravel(), minlength=tiles.n_features)
+        mean = counts / len(starts)
+        found = solve(rows, mean, residuals, data.interest, tiles, decays, ridge)
         allowed = [one for one in found if one.trace_decay in data.decays] or found
         chosen = min(allowed, key=lambda one: one.scores @ one.scores)
-        time_spent = data.interest * rows.rho * found[0].occupancy(rows.observation)
+        time_spent = linear_values(tiles, found[0].occupancy, rows.observation)
+        time_spent *= data.interest * rows.rho
         # A long trace's heavy-tailed weights would raise a false alarm once in ten times.
         checked = [one for one in found if one.trace_decay <= data.short]
         gaps = {f"λ {one.trace_decay:g}": Gap.between(one, chosen) for one in checked}
@@ -173,10 +182,13 @@ class Correction:
         )
 
         # Flipping the signs of whole episodes' residuals leaves only their noise.
-        flipped, states = WISLSTD(features.n_features), thinned(rows.observation, 2000)
+        flipped, states = (
+            WISLSTD(features.n_features),
+            thinned(data.sample.observation, 2000).copy(),
+        )
         signs = (1 - 2 * rows.folds) * (residuals - np.average(residuals, weights=rows.rho))
         if features.n_features <= 1024:
-            rows.feed([(flipped, chosen.trace_decay)], features, signs, data.interest)
+            rows.feed([(flipped, chosen.trace_decay)], tiles, signs, data.interest)
         noise = linear_values(features, flipped.solve(ridge), states)
 
         at_starts = prior(starts) + linear_values(features, chosen.estimator.weights, starts)
@@ -190,7 +202,7 @@ class Correction:
             emphasis=data.emphasis,
             ridge=ridge,
             estimator=chosen.estimator,
-            occupancy=chosen.occupancy,
+            occupancy=ValueFunction(0.0, {features: chosen.occupancy}),
             mean_interest=float(rows.interest(data.emphasis).mean()),
             sample_rows=len(rows),
             rows=len(rows),
@@ -199,7 +211,7 @@ class Correction:
             start_mean=float(at_starts.mean()),
             start_count=len(starts),
             scores=scores,
-            kept=Workings(rows, starts, residuals, data.interest, chosen, gaps, time_spent),
+            kept=Workings(rows, tiles, mean, residuals, data.interest, chosen, gaps, time_spent),
         )
 
     def add(self, sample: Sample, rng: np.random.Generator) -> None:
@@ -207,8 +219,10 @@ class Correction:
         rows = sample if self.clock is None else self.clock.timed(sample, rng)
         residuals = self.prior.residuals(rows, rng)
         interest = rows.interest(self.emphasis) / self.mean_interest
-        rows.feed([(self.estimator, self.trace_decay)], self.features, residuals, interest)
-        pulls = _pulls(rows, residuals, interest, self.occupancy, self.trace_decay)
+        rows, tiles = tiled(rows, self.features)
+        rows.feed([(self.estimator, self.trace_decay)], tiles, residuals, interest)
+        occupancy = linear_values(tiles, self.occupancy.terms[self.features], rows.observation)
+        pulls = _pulls(rows, residuals, interest * occupancy, self.trace_decay)
         starts = self.prior(self.at_start(sample.observation[sample.start]))
         pulls[sample.start] += (starts - self.start_mean) / self.start_count
         scores = np.bincount(rows.clusters, pulls) / self.unit
@@ -248,21 +262,7 @@ class Correction:
         return float(np.abs(self.scores).max()) or abs(self.start_mean) or 1.0
 
 
-def _pulls(
-    rows: Sample,
-    residuals: FloatArray,
-    interest: FloatArray,
-    occupancy: ValueFunction,
-    decay: float,
-) -> FloatArray:
-    """What each row adds to the start value."""
+def _pulls(rows: Sample, residuals: FloatArray, weights: FloatArray, decay: float) -> FloatArray:
+    """What each row adds to the start value. `weights` are its interest times its occupancy."""
     columns = rows.rho, rows.gamma_next, decay, rows.last, residuals, np.zeros(len(rows))
-    return interest * occupancy(rows.observation) * weighted_returns(*columns)[1]
-
-
-def _mean_features(features: FeatureMap, states: Array) -> FloatArray:
-    phi = features(states)
-    if isinstance(phi, np.ndarray):
-        return np.asarray(phi.mean(axis=0))
-    binary = np.bincount(phi.indices.ravel(), minlength=phi.n_binary) / len(phi)
-    return binary if phi.dense is None else np.append(binary, phi.dense.mean(axis=0))
+    return weights * weighted_returns(*columns)[1]

@@ -22,7 +22,7 @@ from ..common.seeds import generator
 from ..estimators import WISLSTD
 from ..features import FeatureMap
 from .sample import Sample
-from .value_function import ValueFunction
+from .value_function import ValueFunction, side_by_side
 
 MAX_PIECE, PIECES = 1000, 60
 """An episode is cut into pieces if it has more rows, or more than one in so many of all rows."""
@@ -38,9 +38,8 @@ def shuffled(sample: Sample, seed: int) -> Sample:
     firsts = np.flatnonzero(np.append(True, sample.last[:-1]))
     within = np.arange(len(sample)) - firsts[sample.episode]
     rng = generator(seed, "order")
-    key = np.sin(sample.reward + within)
-    for column, factor in zip(sample.observation.T, rng.normal(size=sample.width), strict=True):
-        key += np.sin(column * factor + within)
+    mixed = np.einsum("ij,j->i", sample.observation, rng.normal(size=sample.width))
+    key = np.sin(sample.reward + within) + np.sin(mixed + within)
     if sample.action is not None:
         key += np.cos(sample.action.reshape(len(sample), -1).sum(axis=1) + within)
     key += sample.terminated * np.pi
@@ -53,7 +52,7 @@ def shuffled(sample: Sample, seed: int) -> Sample:
     place = rng.permutation(piece[-1] + 1)[piece]
     again = np.argsort(place, kind="stable")
     fold = (place[again] > piece[-1] // 2).astype(np.int8)
-    return replace(sample[order[again]], last=last[again], fold=fold, cluster=place[again])
+    return replace(sample.cut(order[last])[order[again]], fold=fold, cluster=place[again])
 
 
 def stage(
@@ -105,7 +104,7 @@ class Fit:
 
     @classmethod
     def of(cls, functions: Sequence[ValueFunction], sample: Sample) -> "Fit":
-        return cls(tuple(functions), np.array([one(sample.states) for one in functions]))
+        return cls(tuple(functions), side_by_side(functions, sample.states))
 
     def __add__(self, other: "Fit") -> "Fit":
         return Fit(tuple(map(add, self.functions, other.functions)), self.values + other.values)

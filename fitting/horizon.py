@@ -54,7 +54,7 @@ def find_limit(sample: Sample) -> Limit | None:
 
 def _shows(observations: Array, marked: BoolArray) -> bool:
     """Whether the marked rows share a few states, or values of a column, that no others have."""
-    mixed = observations @ np.cos(np.arange(1, observations.shape[1] + 1))
+    mixed = np.einsum("ij,j->i", observations, np.cos(np.arange(1, observations.shape[1] + 1)))
     for column in (*observations.T, mixed.round(9)):
         values = np.unique(column[marked])
         if len(values) <= max(marked.sum() / 5, 1) and not np.isin(column[~marked], values).any():

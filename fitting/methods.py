@@ -1,9 +1,8 @@
 """The automatic fit: the one choice among the methods, and the objectives that it answers."""
 
-from threadpoolctl import threadpool_limits
-
 from ..common.errors import SolveError
 from ..common.settings import Settings
+from ..common.threads import one_thread
 from .correction import Correction
 from .estimate import Estimate, Method, Question
 from .feature_choice import FeatureChoice
@@ -29,8 +28,7 @@ def fit(
     """
     limit, horizon = question.limit, question.horizon
     hidden_end = limit.steps if limit and limit.terminal and not limit.observed else None
-    # One thread: the products are small, and the result must not depend on the number of cores.
-    with threadpool_limits(1):
+    with one_thread():
         if hidden_end is None and (question.gamma < 1 or horizon is None):
             return _fit(sample, target, question, settings, models, None)
         timed = Objective(question.gamma, hidden_end or horizon)

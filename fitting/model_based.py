@@ -10,7 +10,9 @@ ratios add almost no noise, and V̂'s own roughness cancels.
 """
 
 import hashlib
+import threading
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,9 +30,9 @@ from .clock import CLOCK_COLUMNS, Clock
 from .correction import RIVAL, Correction, Gap, Visits
 from .estimate import Question
 from .holdout import CrossFitted, Fit, Holdout, stage
-from .horizon import Objective
+from .horizon import Limit, Objective
 from .model_free import RIDGE, ModelFree
-from .sample import Sample
+from .sample import Sample, cached_rows
 from .scaling import Scaler
 from .value_function import ValueFunction, Values
 from .value_network import ValueNetworks
@@ -50,8 +52,31 @@ FAR_APART, SOUND_RATIOS = 0.1, 0.02
 own correction moved it their way."""
 VISITS = 1000
 
-Models = dict[bytes, Dynamics]
-"""Models by a hash of their data, for several targets to share."""
+
+class Models:
+    """Each set of rows is fitted once, however many targets and threads ask for it."""
+
+    def __init__(self) -> None:
+        self._fitted: dict[bytes, Dynamics] = {}
+        self._lock = threading.Lock()
+
+    def fit(self, data: Observed, grid: Array, seed: int) -> Dynamics:
+        digest = hashlib.sha256(str(seed).encode())
+        for column in data:
+            digest.update(np.ascontiguousarray(column).data)
+        with self._lock:
+            if (key := digest.digest()) not in self._fitted:
+                self._fitted[key] = fit_dynamics(data, grid, generator(seed, "model"))
+        return self._fitted[key]
+
+
+class Forecast(NamedTuple):
+    """What a model expects of real rows."""
+
+    reward: FloatArray
+    ending: FloatArray
+    values: list[FloatArray]
+    """With no horizon, at each of two next states."""
 
 
 @dataclass(frozen=True)
@@ -68,18 +93,31 @@ class ModelPrior:
         return self.function(states)
 
     def residuals(self, rows: Sample, rng: np.random.Generator) -> FloatArray:
-        """g, by the member that never saw the row, over a pair of opposite noises."""
+        """g."""
+        return self.against(self.forecast(rows, rng), rows)
+
+    def forecast(self, rows: Sample, rng: np.random.Generator) -> Forecast:
+        """By the member that never saw the row, over a pair of opposite noises."""
         states = rows.observation[:, : -CLOCK_COLUMNS if self.clock else None]
-        outcomes = self.model(rows.folds, states, self.code(rows.action))
-        noise, expected = rng.integers(len(self.model.noises), size=len(rows)), np.zeros(len(rows))
-        for side in (noise, noise ^ 1):
-            following = self.model.next_state(outcomes, side)
-            if self.clock is not None:
-                following = self.clock.states(following, rows.step + 1)
-            expected += self.function(following) / 2
-        going_on = (1 - outcomes.ending) * (rows.step < self.clock.horizon - 1 if self.clock else 1)
-        real = rows.reward + rows.gamma_next * self.function(rows.next_observation)
-        return np.asarray(real - outcomes.reward - self.gamma * going_on * expected)
+        base, actions = self.clock.base if self.clock else self.function, self.code(rows.action)
+        noise, parts = rng.integers(len(self.model.noises), size=len(rows)), []
+        for first in range(0, len(rows), size := 2 * cached_rows(rows.width)):
+            own = slice(first, first + size)
+            outcomes = self.model(rows.folds[own], states[own], actions[own])
+            values = [base(self.model.next_state(outcomes, noise[own] ^ side)) for side in (0, 1)]
+            parts.append([outcomes.reward, outcomes.ending, *values])
+        reward, ending, *values = np.hstack(parts)
+        return Forecast(reward, ending, values)
+
+    def against(self, forecast: Forecast, rows: Sample) -> FloatArray:
+        """g, given the forecast of these rows. One forecast serves with and without a clock."""
+        values, going_on = forecast.values, 1 - forecast.ending
+        if (clock := self.clock) is not None:
+            blank = np.empty((len(rows), 0))
+            values = [self.function(clock.states(blank, rows.step + 1, one)) for one in values]
+            going_on = going_on * (rows.step < clock.horizon - 1)
+        real = rows.reward + rows.gamma_next * self.function(rows.states)[rows.following]
+        return np.asarray(real - forecast.reward - self.gamma * going_on * np.mean(values, axis=0))
 
 
 class ModelBased:
@@ -98,15 +136,18 @@ class ModelBased:
         sample, self.rng = data.sample, generator(seed, "model-based")
         code = ActionCode(policy.action_space)
         self.logged_actions = code(sample.action)
-        model = _model(sample, self.logged_actions, scaler, question, seed, models)
+        model = models.fit(
+            _observed(sample, self.logged_actions, question.limit), scaler.grid, seed
+        )
         actor = ScaledActor(policy, scaler, code)
         self.starts = sample.observation[data.starts]
         self.imagined, self.from_starts = self._imagine(model, actor, question)
         self.values = _imagined_values(self.imagined, seed, self.rng)
         self.prior = ModelPrior(model, code, self.values.functions[0], self.gamma)
-        self.residuals = self.prior.residuals(sample, self.rng)
+        self.forecast = self.prior.forecast(sample, self.rng)
+        self.residuals = self.prior.against(self.forecast, sample)
 
-        alone = Fit.of(self.values.functions, sample)
+        self.at_real_states = alone = Fit.of(self.values.functions, sample)
         both = Fit(alone.functions * 2, alone.values.repeat(2, axis=0))
         self.free = free = ModelFree(data, self.gamma, seed, both)
         self.trials, self.spread, self.function = free.trials, free.spread, free.function
@@ -136,13 +177,13 @@ class ModelBased:
         function = clock.backward(self.imagined, imagined, imagined.rho, -2)
         clock = clock.covering(self.data.sample, function)
         prior = replace(self.prior, function=function, gamma=objective.gamma, clock=clock)
-        data = self.data.on(clock.timed(self.data.sample, self.rng))
+        data = self.data.on(clock.timed(self.data.sample, self.rng, self.at_real_states.values[0]))
         rows = imagined[: self.from_starts]
         errors = rows.td_errors(function(rows.states))
         features = self.free.correcting_features(data.sample.observation)
-        found = self._corrected(
-            data, prior, prior.residuals(data.sample, self.rng), features, rows, errors
-        )
+        residuals = prior.against(self.forecast, data.sample)
+        found = self._corrected(data, prior, residuals, features, rows, errors)
+        del data, imagined, rows
         return found if self.unrivaled else self._better(found, self.free.with_horizon(objective))
 
     def _better(self, modeled: Correction, free: Correction) -> Correction:
@@ -202,7 +243,7 @@ class ModelBased:
         def rollouts(states: Array, length: int, purpose: str) -> Sample:
             act = actor.sampling(sample, generator(self.seed, purpose, 0))
             rows = roll_out(model, act, states, length, generator(self.seed, purpose, 1))
-            return Sample(
+            return Sample.of_columns(
                 observation=rows.state,
                 next_observation=rows.next_state,
                 action=rows.action,
@@ -228,24 +269,18 @@ class ModelBased:
         return Sample.join([first, second]), len(first)
 
 
-def _model(
-    sample: Sample, actions: Array, scaler: Scaler, question: Question, seed: int, models: Models
-) -> Dynamics:
-    columns = sample.observation, actions, sample.reward, sample.next_observation
-    data = Observed(*columns, sample.terminated, sample.folds)
-    if (limit := question.limit) is not None and limit.terminal and not limit.observed:
-        data = Observed._make(column[sample.step != limit.steps - 1] for column in data)
-    digest = hashlib.blake2b(str(seed).encode())
-    for column in data:
-        digest.update(np.ascontiguousarray(column).data)
-    if (key := digest.digest()) not in models:
-        models[key] = fit_dynamics(data, scaler.grid, generator(seed, "model"))
-    return models[key]
+def _observed(sample: Sample, actions: Array, limit: Limit | None) -> Observed:
+    """Without the steps that end by a clock which the observation does not show."""
+    rows = np.arange(len(sample))
+    if limit is not None and limit.terminal and not limit.observed:
+        rows = rows[sample.step != limit.steps - 1]
+    columns = sample.following, actions, sample.reward, sample.terminated, sample.folds
+    return Observed._make([sample.states, rows, *(column[rows] for column in columns)])
 
 
 def _imagined_values(rows: Sample, seed: int, rng: np.random.Generator) -> Fit:
     """WIS-LSTD(λ) on tiles, on top of a network that was regressed on the returns."""
-    few, base = rows[rows.episode % 4 == 0], ValueFunction(rows.best_constant())
+    few, base = rows[np.flatnonzero(rows.episode % 4 == 0)], ValueFunction(rows.best_constant())
     errors = few.td_errors(base(few.states))
     fit = Fit.of([base + stage(few, errors, smooth(rows.width, seed), IMAGINED_DECAY, RIDGE)], rows)
     networks = ValueNetworks(rows.observation, np.sign(rows.episode % 10), 1, rng)

@@ -69,13 +69,10 @@ class ModelFree:
         table = clock.backward(sample, clock.timed(sample, self.rng, values), weights, -2)
         clock, prior = clock.covering(sample, table), CrossFitted([table])
         data = self.data.on(timed := clock.timed(sample, self.rng, values))
-        starts, features = (
-            sample.observation[data.starts],
-            self.correcting_features(timed.observation),
-        )
-        return Correction.fit(
-            data, starts, prior, prior.residuals(timed, self.rng), features, RIDGE, clock
-        )
+        starts = sample.observation[data.starts]
+        features = self.correcting_features(timed.observation)
+        residuals = timed.td_errors(table(timed.states))
+        return Correction.fit(data, starts, prior, residuals, features, RIDGE, clock)
 
     def correcting_features(self, states: Array) -> FeatureMap:
         """Tiles that each hold many rows, so that the correction needs next to no ridge."""

@@ -18,7 +18,7 @@ from ..features import FeatureMap
 
 SAMPLE_ROWS = 200_000
 """The most rows that are kept for the automatic fit."""
-CHUNK_ROWS = 4096
+CHUNK_ROWS, CACHED_NUMBERS = 4096, 50_000
 DECAYS = (0.0, 0.3, 0.5, 0.6, 0.7, 0.75, 0.8, 0.83, 0.86, 0.88, 0.9, 0.92, 0.94, 0.95)
 
 
@@ -38,8 +38,10 @@ class Sample:
     so, and otherwise the data ran out.
     """
 
-    observation: FloatArray
-    next_observation: FloatArray
+    states: Array
+    """Every observation, then each next observation that no row starts from."""
+    following: IntArray
+    """Where in `states` each row's next observation is."""
     reward: FloatArray
     rho: FloatArray
     gamma_next: FloatArray
@@ -69,7 +71,7 @@ class Sample:
         (batch,) = with_boundaries([batch], next_step)
         if not np.isfinite(rho := batch.rho).all() or (rho < 0).any():
             raise WislstdError("A ratio target_prob / behavior_prob is negative or not finite.")
-        return cls(
+        return cls.of_columns(
             observation=_floating(batch.observation),
             next_observation=_floating(batch.next_observation),
             reward=batch.reward,
@@ -90,31 +92,55 @@ class Sample:
         )
 
     @classmethod
+    def of_columns(cls, observation: Array, next_observation: Array, **rest: Any) -> "Sample":
+        """The inverse of `columns`."""
+        following, ends = _links(rest["last"])
+        states = np.vstack([observation, next_observation[ends]])
+        return cls(states=states, following=following, **rest)
+
+    @classmethod
     def join(cls, parts: Sequence["Sample"]) -> "Sample":
         """Consecutive rows as one sample, with the columns that all of them have."""
         tables = [part.columns() for part in parts]
         names = [name for name in tables[0] if all(name in table for table in tables)]
-        columns: dict[str, Any] = {n: np.concatenate([t[n] for t in tables]) for n in names}
-        return cls(**columns)
+        return cls.of_columns(**{n: np.concatenate([t[n] for t in tables]) for n in names})
 
     def columns(self) -> dict[str, Any]:
-        """The arrays that are present, by name."""
-        columns = {field.name: getattr(self, field.name) for field in fields(self)}
+        """The arrays that are present, by name, with one entry for each row."""
+        observations = {"observation": self.observation, "next_observation": self.next_observation}
+        return observations | self._beside_states()
+
+    def _beside_states(self) -> dict[str, Any]:
+        columns = {field.name: getattr(self, field.name) for field in fields(self)[2:]}
         return {name: column for name, column in columns.items() if column is not None}
+
+    @property
+    def observation(self) -> Array:
+        return self.states[: len(self)]
+
+    @property
+    def next_observation(self) -> Array:
+        """A copy."""
+        return self.states.take(self.following, axis=0)
 
     @property
     def width(self) -> int:
         """The numbers in an observation."""
-        return int(self.observation.shape[1])
+        return int(self.states.shape[1])
 
     def __len__(self) -> int:
         return len(self.reward)
 
-    def __getitem__(self, rows: slice | Array) -> "Sample":
-        return Sample(**{name: column[rows] for name, column in self.columns().items()})
+    def __getitem__(self, rows: slice | IntArray) -> "Sample":
+        """Rows that keep the steps of an episode together, up to one that is `last`."""
+        rest = {name: column[rows] for name, column in self._beside_states().items()}
+        following, ends = _links(rest["last"])
+        own = np.arange(*rows.indices(len(self))) if isinstance(rows, slice) else rows
+        states = self.states.take(np.append(own, self.following[own[ends]]), axis=0)
+        return Sample(states=states, following=following, **rest)
 
     def copy(self) -> "Sample":
-        """Sample that share no memory with a larger batch."""
+        """The same rows, sharing no memory with a larger batch."""
         return Sample.join([self])
 
     def cut(self, rows: int | Array) -> "Sample":
@@ -123,29 +149,13 @@ class Sample:
         last[rows] = True
         return replace(self, last=last)
 
-    @cached_property
-    def states(self) -> FloatArray:
-        """Every observation, then each next observation that no row starts from."""
-        return np.vstack([self.observation, self.next_observation[self._ends]])
-
-    @cached_property
-    def following(self) -> IntArray:
-        """Where in `states` each row's next observation is."""
-        following = np.arange(1, len(self) + 1)
-        following[self._ends] = len(self) + np.arange(len(self._ends))
-        return following
-
-    @cached_property
-    def _ends(self) -> IntArray:
-        return np.flatnonzero(np.append(self.last[:-1], True))
-
     def discounts(self) -> FloatArray:
         """The product of γ from each episode's start, and 0 where the start was lost."""
         return forward_scan(self.gamma_next * ~self.last, self.start.astype(float))
 
     def at_states(self, column: Array) -> Array:
         """A column's value for each of `states`: that of the row that it comes from."""
-        return np.append(column, column[self._ends])
+        return np.append(column, column[self.following >= len(self)])
 
     @property
     def folds(self) -> Array:
@@ -247,9 +257,22 @@ class Sample:
         return _largest([effective_sample_size(self.interest(decay)) for decay in DECAYS], share)
 
 
+def _links(last: BoolArray) -> tuple[IntArray, IntArray]:
+    """Where each row's next state is, and the rows whose next state begins no row."""
+    following, ends = np.arange(1, len(last) + 1), np.flatnonzero(np.append(last[:-1], True))
+    ends = ends[: len(last)]
+    following[ends] = len(last) + np.arange(len(ends))
+    return following, ends
+
+
 def _floating(rows: Array) -> Array:
     """float32 stays, since wide observations take much memory."""
     return rows if rows.dtype == np.float32 else np.asarray(rows, np.float64)
+
+
+def cached_rows(width: int) -> int:
+    """How many rows to work on at a time, for them to stay in the processor's cache."""
+    return min(CHUNK_ROWS, CACHED_NUMBERS // width + 256)
 
 
 def thinned(rows: Array, most: int) -> Array:

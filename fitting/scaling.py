@@ -8,7 +8,8 @@ import numpy as np
 from ..common.arrays import Array, BoolArray, FloatArray
 from ..estimators.scan import scan
 from ..features import FeatureMap, data_ranges
-from .sample import CHUNK_ROWS, Sample, thinned
+from .sample import Sample, cached_rows, thinned
+from .tiled import active_tiles
 
 MEASURED_ROWS = 20_000
 KNOTS, BINS = 257, 8
@@ -31,12 +32,13 @@ class Scaler:
     @classmethod
     def fit(cls, sample: Sample) -> Self:
         """A column is ranked if even bins of its rank explain the returns better than its own."""
-        returns = thinned(scan(sample.gamma_next * ~sample.last, sample.reward), MEASURED_ROWS)
-        rows = np.array(thinned(sample.observation, MEASURED_ROWS), np.float64)
+        most = min(MEASURED_ROWS, 100 * MEASURED_ROWS // sample.width)
+        returns = thinned(scan(sample.gamma_next * ~sample.last, sample.reward), most)
+        rows = np.array(thinned(sample.observation, most), np.float64, order="F")
         whole, ranked = (rows == rows.round()).all(axis=0), []
         for index, column in enumerate(rows.T):
             centered = (column - column.mean()) / (column.std() or 1.0)
-            if abs(np.mean(centered**3)) > SKEWED:
+            if abs(np.mean(centered**2 * centered)) > SKEWED:
                 knots = np.unique(np.quantile(column, np.linspace(0, 1, KNOTS)))
                 ranks = np.linspace(0, 1, len(knots))
                 rank = np.interp(column, knots, ranks)
@@ -49,12 +51,12 @@ class Scaler:
         return cls(inner.mean(0), np.where(np.ptp(rows, 0) > 0, inner.std(0), 1.0), whole, ranked)
 
     def __call__(self, rows: Array) -> Array:
-        states = np.empty(rows.shape, np.float32)
-        for first in range(0, len(rows), CHUNK_ROWS):
-            part = np.array(rows[first : first + CHUNK_ROWS], np.float64)
+        states, size = np.empty(rows.shape, np.float32), cached_rows(rows.shape[1])
+        for first in range(0, len(rows), size):
+            part = np.array(rows[first : first + size], np.float64)
             for index, knots, ranks in self.ranked:
                 part[:, index] = np.interp(part[:, index], knots, ranks)
-            states[first : first + CHUNK_ROWS] = ((part - self.shift) / self.scale).clip(-FAR, FAR)
+            states[first : first + size] = ((part - self.shift) / self.scale).clip(-FAR, FAR)
         return states
 
     def rows(self, states: Array) -> FloatArray:
@@ -79,15 +81,12 @@ class StateIndex:
     features: FeatureMap
 
     def __call__(self, rows: Array) -> Array:
-        firsts = range(0, max(len(rows), 1), CHUNK_ROWS)
-        parts = [self.features(rows[first : first + CHUNK_ROWS]) for first in firsts]
-        return np.concatenate([part.indices for part in parts], dtype=np.float32)  # type: ignore[union-attr]
+        return active_tiles(self.features, rows).astype(np.float32)
 
 
 def scaled(sample: Sample, scaler: Scaler | StateIndex) -> Sample:
     """The sample with states in place of observations."""
-    both = scaler(sample.observation), scaler(sample.next_observation)
-    return replace(sample, observation=both[0], next_observation=both[1])
+    return replace(sample, states=scaler(sample.states))
 
 
 def explained(bins: Array, values: FloatArray) -> float:

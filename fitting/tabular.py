@@ -32,7 +32,7 @@ class Tabular:
         self.data = data = Holdout(
             sample := replace(sample, rho=rho), data.given[0], data.given[1] or 0.0
         )
-        following = sample.next_observation[:, 0].astype(int)
+        following = sample.states[sample.following, 0].astype(int)
         self.missing = sample.gamma_next * (1 - shown[following])
         self.missing_at_start = 1 - shown[self.state[data.starts]].mean()
 

@@ -1,17 +1,15 @@
 """A value function: a constant, plus linear functions of one or more feature maps."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from ..common.arrays import Array, FloatArray
+from ..common.arrays import Array, Features, FloatArray
 from ..common.errors import WislstdError
 from ..features import FeatureMap, features_from_config
-from .sample import CHUNK_ROWS
-
-CACHED_NUMBERS = 50_000
+from .sample import cached_rows
 
 Values = Callable[[Array], FloatArray]
 """Any function from a batch of states to their values."""
@@ -27,10 +25,7 @@ class ValueFunction:
     """Values are clipped to these. Sums and multiples have none."""
 
     def __call__(self, rows: Array) -> FloatArray:
-        values = np.full(len(rows), self.constant)
-        for features, weights in self.terms.items():
-            values += linear_values(features, weights, rows)
-        return values.clip(*self.limits)
+        return np.asarray(side_by_side([self], rows)[0])
 
     def __add__(self, other: "ValueFunction") -> "ValueFunction":
         terms = dict(self.terms)
@@ -56,8 +51,22 @@ class ValueFunction:
         return cls(float(config["constant"]), terms, tuple(config.get("limits", cls.limits)))
 
 
+def side_by_side(functions: Sequence[ValueFunction], rows: Array) -> FloatArray:
+    """Each function's values, shape (functions, rows). A map that they share is computed once."""
+    values = np.repeat([[one.constant] for one in functions], len(rows), axis=1).astype(float)
+    for features in dict.fromkeys(features for one in functions for features in one.terms):
+        users = [k for k, one in enumerate(functions) if features in one.terms]
+        weights = [functions[k].terms[features] for k in users]
+        values[users] += np.hstack([[phi @ w for w in weights] for phi in mapped(features, rows)])
+    return np.array([own.clip(*one.limits) for own, one in zip(values, functions, strict=True)])
+
+
 def linear_values(features: FeatureMap, weights: FloatArray, rows: Array) -> FloatArray:
     """Φθ in chunks, so that memory does not grow with rows × features. θ is (n,) or (n, K)."""
-    size = min(CHUNK_ROWS, CACHED_NUMBERS // rows.shape[1] + 256)
-    firsts = range(0, max(len(rows), 1), size)
-    return np.concatenate([features(rows[i : i + size]) @ weights for i in firsts])
+    return np.concatenate([phi @ weights for phi in mapped(features, rows)])
+
+
+def mapped(features: FeatureMap, rows: Array) -> Iterator[Features]:
+    """φ of one chunk after another."""
+    size = cached_rows(rows.shape[1])
+    return (features(rows[first : first + size]) for first in range(0, max(len(rows), 1), size))

@@ -1,18 +1,17 @@
 """Small networks regressed on returns: smooth priors for WIS-LSTD(λ) to shrink toward."""
 
-from typing import Any
-
 import numpy as np
 
 from ..common.arrays import Array, FloatArray
 from ..common.network import HiddenLayers
-from ..common.training import new_network, train, updates_for
+from ..common.training import Loss, new_network, train, updates_for
 from ..features import NetworkFeatures
 from .scaling import FAR
 from .value_function import ValueFunction
 
 HIDDEN = [64, 64, 64]
 UPDATES = 200
+SQUARED = Loss(np.subtract, lambda outputs, targets: (outputs - targets) ** 2)
 
 
 class ValueNetworks:
@@ -33,14 +32,9 @@ class ValueNetworks:
         data = self._states, (returns[:, None] - mean) / (spread or 1.0)
         updates = updates_for(len(returns), UPDATES)
         self._networks = train(
-            self._networks, data, weights, self._fold, _squared, updates, self._rng
+            self._networks, data, weights, self._fold, SQUARED, updates, self._rng
         )
         layers = [HiddenLayers(np.zeros(width), np.ones(width), FAR, (*n,)) for n in self._networks]
         return [
             ValueFunction(mean, {NetworkFeatures(one): np.array([0, spread])}) for one in layers
         ]
-
-
-def _squared(outputs: Any, targets: Any) -> tuple[Any, Any]:
-    losses = (outputs - targets).square()[..., 0]
-    return losses, losses

@@ -1,5 +1,7 @@
 """The `wislstd` command. Only the chosen subcommand is imported, so that it starts quickly."""
 
+import atexit
+import gc
 import importlib
 import io
 import logging
@@ -39,6 +41,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.exit(f"wislstd: error: {name!r} is not a command.\n\n{USAGE}")
     import tyro
 
+    atexit.register(gc.freeze)  # Collecting torch's and numba's objects would take a second.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # Not every encoding has λ or ±.
     command = importlib.import_module(f"wislstd.scripts.{name.replace('-', '_')}")

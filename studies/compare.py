@@ -2,15 +2,14 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import asdict
 from pathlib import Path
+from threading import Semaphore
 from typing import Any
 
 from ..agents.agent import PolicyEvaluationAgent
 from ..agents.batches import log_batches
-from ..agents.learner import Fitted
 from ..agents.problem import open_env
 from ..common.archive import write_json
 from ..common.errors import WislstdError
@@ -78,7 +77,7 @@ def compare(
         if env is not None:
             env = open_env(env, options.pop("env_kwargs", None), next(iter(named.values())))
         agents: Agents = {}
-        models: Models = {}
+        models = Models()
         for name, target in named.items():
             with apart(name):
                 board = folder and folder / name
@@ -89,20 +88,26 @@ def compare(
         _share_behavior(agents, behavior, epsilon, options.get("trust", False))
         if log is None:
             _collect(agents, steps)
-        for name, agent in [*agents.items()] if log is not None else []:
-            assert log is not None
-            with apart(name):
+
+        def fit(agent: PolicyEvaluationAgent) -> None:
+            if log is not None:
                 given = log, columns, estimate_behavior, SAMPLE_ROWS, agent.settings.seed
-                for batch in log_batches(agent.problem, *given):
-                    agent.add(batch)
-        _fit(agents, options.get("workers") or Workers())
-        results = {}
-        for name, agent in [*agents.items()]:
-            with apart(name):
-                if folder:
-                    results[name] = finish(agent, folder / name)
-                else:
-                    results[name] = agent.evaluate() if truth and env else agent.result()
+                with readers:
+                    for batch in log_batches(agent.problem, *given):
+                        agent.add(batch)
+            with suppress(WislstdError):  # It comes again, in full, when the result is asked for.
+                agent.learner.estimate()
+
+        results, workers = {}, options.get("workers") or Workers()
+        readers = Semaphore(workers.count)  # So the first reach the model early, as others read on.
+        with workers.threads(fit, agents.values()) as fits:
+            for (name, agent), wait in zip([*agents.items()], fits, strict=True):
+                with apart(name):
+                    wait()
+                    if folder:
+                        results[name] = finish(agent, folder / name)
+                    else:
+                        results[name] = agent.evaluate() if truth and env else agent.result()
     comparison = ranked(agents, results, baseline, failures)
     if folder:
         _write(comparison, folder)
@@ -125,33 +130,6 @@ def _collect(agents: Agents, steps: int) -> None:
     for batches in shown(rounds, "Collecting"):
         for agent, batch in zip(agents.values(), batches, strict=True):
             agent.add(batch)
-
-
-def _fit(agents: Agents, workers: Workers) -> None:
-    """The first fit leaves its model for the others, which workers then share out."""
-    learners = [agent.learner for agent in agents.values() if not agent.learner.fitted]
-    with ThreadPoolExecutor(1) as meanwhile:
-        if workers.jobs != 1 and workers.scheduler is None:
-            meanwhile.submit(list, workers.map(_import_torch, range(len(learners) - 1)))
-        for learner in learners[:1]:
-            learner.fitted = _attempt(learner.job())
-    jobs = [learner.job() for learner in learners[1:]]
-    for fitted, learner in zip(workers.map(_attempt, jobs), learners[1:], strict=True):
-        learner.fitted = fitted
-
-
-def _import_torch(_: int) -> None:
-    """With this module, that takes a new worker about as long as a fit."""
-    import torch  # noqa: F401
-
-
-def _attempt(job: Any) -> Fitted | None:
-    """A refusal comes again, in its turn, when the result is asked for."""
-    try:
-        fitted: Fitted = job()
-    except WislstdError:
-        return None
-    return fitted
 
 
 def _write(comparison: Comparison, folder: Path) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 from ...common.arrays import Array, FloatArray, IntArray
 from ...common.errors import WislstdError
 from ...common.seeds import generator
+from ...common.threads import one_thread
 from ..transitions import Transitions
 
 __all__ = ["estimate_behavior"]
@@ -154,6 +155,7 @@ def _mixture_weights(parts: FloatArray) -> FloatArray:
         return weights.sum() - np.log(mixed).mean(), 1 - parts @ (1 / mixed) / len(mixed)
 
     start = np.full(len(parts), 1 / len(parts))
-    fit = minimize(loss, start, jac=True, bounds=[(0, None)] * len(parts), tol=1e-12)
+    with one_thread():
+        fit = minimize(loss, start, jac=True, bounds=[(0, None)] * len(parts), tol=1e-12)
     weights: FloatArray = fit.x / fit.x.sum()
     return weights

@@ -11,7 +11,9 @@ from ...common.arrays import Array
 from ...common.spaces import Space, from_rows, width
 from ...policies.function import FunctionPolicy, Rule
 from ..boundaries.repair import Note
+from ..transitions import Transitions
 from .cells import Categories, by_part, leaves
+from .checks import Log
 from .columns import ColumnMap
 from .reader import LogSource, open_logs, read_log
 
@@ -40,9 +42,7 @@ def policy_for_log(
         log, columns=columns, behavior_optional=True, categories=labels, note=note
     ):
         if rule is None:
-            block, names = next(first.source.read(first.selection)), first.selection["observation"]
-            sample = block[names[0]] if len(names) == 1 else batch.observation
-            layout = space or _layout(sample, batch.observation.dtype.kind == "f")
+            layout = space or _layout(_raw(first, batch), batch.observation.dtype.kind == "f")
             observations = partial(_observations, layout, labels)
             rule = Rule(function, observations, batch.action[0].size, partial(_coded, labels))
         logged, own = batch.action.reshape(len(batch), -1), rule(batch.observation)
@@ -54,6 +54,13 @@ def policy_for_log(
     if space is None:
         space = layout if isinstance(layout, spaces.Dict) else _holding(np.vstack(seen), layout)
     return FunctionPolicy(rule, space, _actions(np.vstack(acted)))
+
+
+def _raw(log: Log, batch: Transitions) -> Any:
+    """The first observations, as the source has them if that is in one column."""
+    if len(names := log.selection["observation"]) > 1:
+        return batch.observation
+    return next(log.source.read(log.selection))[names[0]]
 
 
 def _layout(column: Any, floats: bool) -> Space:
@@ -96,7 +103,11 @@ def _are_actions(found: Array, logged: Array) -> bool:
 def _extremes(rows: Array) -> Array:
     """The lowest and highest of each column, as integers if all its numbers are whole."""
     both = np.array([rows.min(axis=0), rows.max(axis=0)])
-    return both if rows.dtype.kind == "f" and (rows % 1).any() else both.astype(np.int64)
+    return (
+        both
+        if any((part != part.round()).any() for part in (both, rows))
+        else both.astype(np.int64)
+    )
 
 
 def _holding(extremes: Array, layout: Space) -> Space:

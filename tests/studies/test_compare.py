@@ -42,11 +42,12 @@ def test_targets_are_ranked_with_intervals_on_their_differences(
     command("evaluate", tmp_path / "worse")
 
 
-def test_on_a_log_each_target_gets_what_train_gives_it(command, tmp_path):
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_on_a_log_each_target_gets_what_train_gives_it(command, jobs, tmp_path):
     files, log = (TARGET, tmp_path / "untrained.zip"), tmp_path / "log.parquet"
     PPO("MlpPolicy", "MountainCar-v0", seed=0).save(files[1])
     command("collect", "--env", "MountainCar-v0", "--target", TARGET, "--steps", 2000, out=log)
-    command("compare", "--log", log, "--targets", *files, out=tmp_path / "all")
+    command("compare", "--log", log, "--targets", *files, "--jobs", jobs, out=tmp_path / "all")
     found = comparison(tmp_path / "all")
     assert (found["rank_correlation"], found["regret"]) == (None, None)
     for file in files:
