@@ -179,7 +179,7 @@ class Learner:
             found = fit(
                 self.sample, self.target, self._question(), settings, self.models or Models()
             )
-            self.fitted = found, examine(found, settings.seed)
+            self.fitted = found, examine(found, self.sample, self.target.policy, settings.seed)
             found.forget_workings()
         return self.fitted[0]
 

@@ -9,12 +9,14 @@ from ..common.arrays import Array, FloatArray
 from ..common.seeds import generator
 from ..common.threads import one_thread
 from ..estimators.scan import scan
-from ..fitting.correction import RIVAL, Correction, Gap, Workings
+from ..fitting.correction import RIVAL, Correction, Gap, Visits, Workings
 from ..fitting.estimate import Estimate
-from ..fitting.sample import Ratios, Sample
+from ..fitting.sample import Sample
 from ..fitting.scaling import Scaler
+from ..policies import Policy
 from . import coverage
-from .hidden_state import IMPLAUSIBLE, hidden_bias
+from .calibration import miscalibration
+from .hidden_state import hidden_bias
 from .untried import never_taken, unseen_moves
 
 
@@ -35,9 +37,9 @@ class Evidence:
     unseen_share: float
     """The discounted chance of reaching a state in which the target's action never occurs."""
     unseen_cost: float | None
-    """What those moves add, with any logged reward, and a model that errs as it does nearby."""
+    """What those moves add, with any logged reward, and a model that errs as on other actions."""
     miscalibration: float
-    """How far some action is more frequent than its logged probabilities allow, as a share."""
+    """How far the logged actions are from what their probabilities predict, as a share."""
     plausible: list[float]
     """The values that the data's own returns span."""
     imagined: Array | None
@@ -48,8 +50,11 @@ class Evidence:
         return {name: fact for name, fact in vars(self).items() if name != "imagined"}
 
 
-def examine(estimate: Estimate, seed: int) -> list[Evidence]:
-    """The evidence on the start value, and on the episode return if there is one."""
+def examine(estimate: Estimate, raw: Sample, target: Policy | None, seed: int) -> list[Evidence]:
+    """The evidence on the start value, and on the episode return if there is one.
+
+    `raw` is the sample before it was shuffled and scaled.
+    """
     sample, rng = estimate.sample, generator(seed, "evidence")
     assert sample is not None
     scaler = estimate.scaler if isinstance(estimate.scaler, Scaler) else None
@@ -67,22 +72,22 @@ def examine(estimate: Estimate, seed: int) -> list[Evidence]:
                 else coverage.at_edge(workings, sample, rng)
             )
         return Evidence(
-            disagreement=max(gap.excess for gap in workings.gaps.values()),
+            disagreement=max((gap.excess for gap in workings.gaps.values()), default=0.0),
             rival=workings.gaps.get(RIVAL, Gap(0.0, 0.0)).size,
             hidden_state=0.0 if sample.last.all() else hidden_bias(correction, sample, hides),
             outside_share=away.share,
             outside_columns=away.columns,
             by_model=visits is not None,
             unseen_share=float(np.clip(unseen, 0, 1)),
-            unseen_cost=max(unseen, 0) * _surprise(workings, missing) if visits else None,
-            miscalibration=miscalibration,
+            unseen_cost=max(unseen, 0) * _surprise(workings, visits, missing) if visits else None,
+            miscalibration=off,
             plausible=_plausible(correction),
             imagined=scaler.rows(visits.states) if scaler and visits else None,
         )
 
     with one_thread():
         missing = never_taken(sample) if scaler else np.zeros(0)
-        miscalibration = _miscalibration(sample)
+        off = miscalibration(raw, target, generator(seed, "calibration"))
         first = one(estimate.value, hides=False)
         # The episode return's clock can soak up the signs of hidden state, but not its bias.
         return [
@@ -91,25 +96,14 @@ def examine(estimate: Estimate, seed: int) -> list[Evidence]:
         ]
 
 
-def _surprise(workings: Workings, missing: FloatArray) -> float:
+def _surprise(workings: Workings, visits: Visits, missing: FloatArray) -> float:
     """The range of one kind of step's rewards, plus the model's mean error in those states."""
     rows = workings.rows
     kinds = rows.reward[rows.terminated], rows.reward[~rows.terminated]
     error = np.average(np.abs(workings.residuals), weights=missing + 1e-300)
-    return float(max(np.ptp(rewards) for rewards in kinds if len(rewards)) + error)
-
-
-def _miscalibration(sample: Sample) -> float:
-    """If μ is right, 1 / μ summed over the rows of one action is at most the number of rows."""
-    if sample.action is None or sample.action.dtype.kind == "f" or sample.behavior_prob is None:
-        return 0.0
-    if (logged := np.asarray(sample.ratios == Ratios.LOGGED)).sum() < 2:
-        return 0.0
-    action = np.unique(sample.action[logged], axis=0, return_inverse=True)[1].ravel()
-    inverse, n = 1 / np.maximum(sample.behavior_prob[logged], 1e-100), logged.sum()
-    means, squares = np.bincount(action, inverse) / n, np.bincount(action, inverse**2) / n
-    errors = np.sqrt(np.maximum(squares - means**2, 0) / n)
-    return float(np.max(1 - 1 / means, where=means - 1 > IMPLAUSIBLE * errors + 0.02, initial=0))
+    return float(
+        visits.reward_sway * max(np.ptp(rewards) for rewards in kinds if len(rewards)) + error
+    )
 
 
 def _plausible(correction: Correction) -> list[float]:

@@ -16,7 +16,8 @@ from ..fitting.holdout import stage
 from ..fitting.sample import Sample
 
 MEMORIES = (0.0, 0.9, 0.98)
-"""The decay rates of running means of rewards, residuals and agreement with the target."""
+"""The decay rates of running means of rewards, residuals, actions and agreement with the target."""
+ACTIONS = 3
 AGES = (3, 20, 150)
 """The time scales of functions of the step number."""
 IMPLAUSIBLE = 4.5
@@ -31,7 +32,9 @@ def hidden_bias(correction: Correction, sample: Sample, known: bool) -> float:
     """
     workings = correction.workings
     rows, chosen = workings.rows, workings.chosen
-    signals = np.column_stack([sample.reward, workings.residuals, np.minimum(sample.rho, 1)])
+    signals = np.column_stack(
+        [sample.reward, workings.residuals, np.minimum(sample.rho, 1), _actions(sample)]
+    )
     signals -= signals.mean(axis=0)
     signals = np.clip(signals / np.maximum(signals.std(axis=0), 1e-300), -3, 3)
     going_on, step = 1.0 * ~sample.last, np.where(sample.step < 0, 1e9, sample.step)[:, None]
@@ -39,7 +42,8 @@ def hidden_bias(correction: Correction, sample: Sample, known: bool) -> float:
     before = np.roll(after * going_on[:, None], 1, axis=0)
 
     past = np.hstack([before, 1 - np.exp(-step / AGES)])
-    if not (known or _predicts(past, correction)):
+    # The last reward and residual are left out: they share any error in this state's own value.
+    if not (known or _predicts(past[:, 2:], correction)):
         return 0.0
     later, extra = np.hstack([after, 1 - np.exp(-(step + 1) / AGES)]), past.shape[1]
     added = np.vstack([past, later[rows.following >= len(rows)]])
@@ -51,7 +55,20 @@ def hidden_bias(correction: Correction, sample: Sample, known: bool) -> float:
     except SolveError:
         return 0.0
     gap = Gap.between(other, chosen)
-    return abs(gap.size) + gap.error
+    # A noisy move may be a near-singular solve, so it counts only as far as errors can add up.
+    errors = workings.time_spent.sum() * np.average(np.abs(workings.residuals), weights=rows.rho)
+    return float(min(abs(gap.size) + gap.error, gap.excess + abs(errors)))
+
+
+def _actions(sample: Sample) -> Array:
+    """A few of an action's components, or flags for its most common values."""
+    if sample.action is None:
+        return np.empty((len(sample), 0))
+    actions = sample.action.reshape(len(sample), -1)
+    if actions.shape[1] > 1 or actions.dtype.kind == "f":
+        return actions[:, :ACTIONS]
+    values, counts = np.unique(actions, return_counts=True)
+    return np.asarray(actions == values[np.argsort(-counts)[:-1][:ACTIONS]])
 
 
 def _predicts(past: Array, correction: Correction) -> bool:
@@ -65,5 +82,5 @@ def _predicts(past: Array, correction: Correction) -> bool:
     errors -= by_state(rows.observation)
     errors = weights * (errors - np.average(errors, weights=weights))
     centered = past - np.average(past, axis=0, weights=weights)
-    sums = np.array([np.bincount(rows.clusters, errors * column) for column in centered.T])
-    return bool((np.abs(sums.sum(axis=1)) > IMPLAUSIBLE * np.linalg.norm(sums, axis=1)).any())
+    variances = errors**2 @ centered**2
+    return bool((np.abs(errors @ centered) > IMPLAUSIBLE * np.sqrt(variances)).any())

@@ -10,6 +10,9 @@ from ..fitting.sample import Ratios, Sample, thinned
 from .coverage import SCANNED_NUMBERS
 
 FALSE_ALARM = 1e-4
+NEAR_WEIGHT, NEAR_CHANCE = 0.04, 0.1
+"""A continuous action counts as the target's within two of the kernel's widths, which give it this
+weight. A region that gets one at this rate is covered."""
 
 
 def never_taken(sample: Sample) -> FloatArray:
@@ -23,12 +26,14 @@ def never_taken(sample: Sample) -> FloatArray:
     if discrete and sample.behavior_prob is not None and sample.target_prob is not None:
         certain = (sample.behavior_prob == 1) & (sample.ratios == Ratios.LOGGED)
         missing[certain] = 1 - sample.target_prob[certain]
-    if sample.rho.all():
-        return missing
+    if sample.by_kernel:
+        taken, chance = sample.rho > NEAR_WEIGHT * sample.rho.max(), NEAR_CHANCE
+    else:
+        taken = sample.rho > 0
+        chance = 1 / max(np.quantile(sample.rho[taken], 0.99), 1.001)
     rows = thinned(np.arange(len(sample)), SCANNED_NUMBERS // sample.width)
-    chance = 1 / max(np.quantile(sample.rho[sample.rho > 0], 0.99), 1.001)
     longest = np.log(FALSE_ALARM / len(rows) / (sample.width + 1)) / np.log1p(-chance)
-    flagged = _in_empty_region(sample.observation[rows], sample.rho[rows] > 0, longest)
+    flagged = _in_empty_region(sample.observation[rows], taken[rows], longest)
     missing[rows[flagged]] = len(sample) / len(rows)
     return missing
 
@@ -45,7 +50,8 @@ def _in_empty_region(states: Array, taken: BoolArray, longest: float) -> BoolArr
     The tree predicts `taken`. Each node sorts its rows by every column and by the least-squares
     direction, so a region may be bounded by several columns, or slanted, among irrelevant ones.
     """
-    flagged, pending = np.zeros(len(taken), bool), [np.argsort(states.T, kind="stable")]
+    flagged = np.zeros(len(taken), bool)
+    pending = [] if taken.all() else [np.argsort(states.T, kind="stable")]
     while pending:
         rows = (orders := pending.pop())[0]
         if np.sum(~taken[rows]) <= longest or flagged[rows].all():

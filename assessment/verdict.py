@@ -20,8 +20,6 @@ WIDENING = 2.0
 """Of an unreliable interval's allowances for bias and for a long tail, which are poorly known."""
 
 MIN_EPISODES, MIN_ROWS = 5, 200
-HEAVY_TAILED = 100
-"""With fewer degrees of freedom, a sample may have missed the long tail altogether."""
 ROUNDING = 1e-4
 
 
@@ -90,11 +88,12 @@ def assess(case: Case) -> Assessment:
         reasons = [f"It may be off by {bound:.3g}, because {max(causes, key=causes.__getitem__)}."]
     blind = reach(min(max((finding.blind for finding in findings), default=0), 1))
     allowances = bias + np.maximum(unseen, blind)
-    heavy = bool(reasons) and noise.freedom < HEAVY_TAILED
     if reasons:
-        long_tail = np.array([noise.skew < 0, noise.skew > 0]) & heavy
-        margins = np.where(long_tail, WIDENING, 1) * np.array(noise.margins(0.99))
-        allowances = np.maximum(WIDENING * allowances, [-evidence.rival, evidence.rival])
+        # A skewed sample may have missed the far end of its long tail altogether.
+        lean = np.maximum([-noise.skew, noise.skew], 0)
+        margins = np.array(noise.margins(0.99))
+        allowances = WIDENING * (allowances + lean * margins)
+        allowances = np.maximum(allowances, [-evidence.rival, evidence.rival])
     below, above = allowances + margins
     low, high = max(value - below, case.bounds[0]), min(value + above, case.bounds[1])
     return Assessment(
@@ -102,7 +101,7 @@ def assess(case: Case) -> Assessment:
         (float(min(low, estimate)), float(max(high, estimate))),
         reasons,
         noise,
-        math.inf if findings or heavy else float(allowances.max()) + stray,
+        math.inf if findings else float(allowances.max()) + stray,
         max(*unseen, *blind) > ROUNDING * scale,
     )
 
@@ -151,8 +150,8 @@ def _wrong_probabilities(case: Case) -> Finding | None:
     if (found := wrong_ratios(case.statistics, case.from_log)) or not case.evidence.miscalibration:
         return found
     return Finding(
-        "An action occurs far more often than its behavior_prob says, so that column is not the "
-        "behavior's probability of the logged action. Correct it, or pass --estimate-behavior.",
+        "Some actions occur far more often than their behavior_prob says, so that column is not "
+        "the behavior's probability of the logged action. Correct it, or pass --estimate-behavior.",
         case.evidence.miscalibration,
     )
 

@@ -69,6 +69,8 @@ class Visits(NamedTuple):
     actions: Array
     logged_actions: Array
     """Those of the real rows, encoded in the same way."""
+    reward_sway: float
+    """The share of the rewards' range that another action may change a reward by."""
 
 
 @dataclass
@@ -175,11 +177,12 @@ class Correction:
         # A long trace's heavy-tailed weights would raise a false alarm once in ten times.
         checked = [one for one in found if one.trace_decay <= data.short]
         gaps = {f"λ {one.trace_decay:g}": Gap.between(one, chosen) for one in checked}
-        # Past the data's own steps, a correction removes only part of the prior's error.
-        extrapolates = clock is not None and clock.staggered
-        gaps["prior"] = Gap(
-            -chosen.shift, float(np.linalg.norm(chosen.scores)) * (not extrapolates)
-        )
+        # Past the data's own steps or actions, a correction removes only part of the prior's error.
+        error = float(np.linalg.norm(chosen.scores))
+        if rows.by_kernel or (clock is not None and clock.staggered):
+            gaps["prior"] = Gap(abs(chosen.shift) + error * rows.by_kernel, 0.0)
+        elif rows.estimated:
+            gaps["prior"] = Gap(-chosen.shift, error)
 
         # Flipping the signs of whole episodes' residuals leaves only their noise.
         flipped, states = (

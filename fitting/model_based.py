@@ -222,15 +222,28 @@ class ModelBased:
         found.offset_error = float(np.linalg.norm(parts))
         rows = self.rng.choice(len(rollouts), VISITS, p=discount / discount.sum())
         states = self.imagined.observation[rows]
-        found.workings.visits = Visits(
-            states, np.asarray(rollouts.action)[rows], self.logged_actions
-        )
+        actions, sway = np.asarray(rollouts.action)[rows], self._reward_sway()
+        found.workings.visits = Visits(states, actions, self.logged_actions, sway)
         halves = (sums[:-1:MEMBERS] - sums[1::MEMBERS]) / 2
         noise = np.hypot(
             halves.std() / len(halves) ** 0.5, np.linalg.norm(found.workings.chosen.scores)
         )
         found.workings.gaps["members"] = Gap(float(halves.mean()), float(noise))
         return found
+
+    def _reward_sway(self) -> float:
+        """Rewards are smooth in a continuous action, so its effect elsewhere is a guide.
+
+        That is the change in the model's reward with another row's action, over the change with
+        its state too.
+        """
+        if not (sample := self.data.sample).by_kernel:
+            return 1.0
+        own, other = generator(self.seed, "sway").integers(len(sample), size=(2, VISITS))
+        inputs = sample.folds[own], sample.observation[own], self.logged_actions[other]
+        rewards, swapped = self.forecast.reward, self.prior.model(*inputs).reward
+        part, whole = (np.abs(one - rewards[own]).mean() for one in (swapped, rewards[other]))
+        return float(min(part / (whole or 1.0), 1))
 
     def _imagine(
         self, model: Dynamics, actor: ScaledActor, question: Question

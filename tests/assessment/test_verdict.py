@@ -1,10 +1,14 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from gymnasium.spaces import Box
+from scipy.stats import norm
 
 from wislstd import PolicyEvaluationAgent
 from wislstd.common.errors import SolveError
+from wislstd.policies import Gaussian
 from wislstd.scripts.demo import TARGET
 
 
@@ -200,9 +204,39 @@ def test_probabilities_that_do_not_predict_the_actions_are_named_and_can_be_disr
     action = np.random.default_rng(0).integers(2, size=5000)
     copied = np.where(action, 0.9, 0.1)
     log = one_step(0 * action, action, 1.0 * action, copied, copied)
-    assert says(judged(log), "far more often than its behavior_prob")
+    assert says(judged(log), "far more often than their behavior_prob")
     mended = PolicyEvaluationAgent().learn_from_log(log, estimate_behavior=True).result()
     assert (mended.start_value, mended.verdict) == (pytest.approx(0.9, abs=1e-3), "reliable")
+
+
+@pytest.mark.parametrize("copied", [True, False])
+def test_densities_are_held_to_the_targets_own_actions(copied):
+    space, rng = Box(-9, 9, (1,)), np.random.default_rng(0)
+    target = SimpleNamespace(observation_space=space, action_space=space)
+    target.distribution = lambda rows, masks: Gaussian(rows, 0.5, space)
+    x = rng.uniform(-1, 1, (5000, 1))
+    action = rng.normal(0, 1, x.shape)
+    density = norm.pdf(action, x, 0.5) if copied else norm.pdf(action)
+    log = {"observation": x, "action": action, "reward": 1 + (x * action)[:, 0]}
+    found = judged(log | {"behavior_prob": density[:, 0]}, target=target)
+    assert says(found, "than their behavior_prob") == copied
+    assert holds(found, 4 / 3)
+
+
+@pytest.mark.parametrize("edge", [0.8, 1])
+def test_a_region_whose_prices_never_come_near_the_targets_is_named(edge):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(size=(8000, 4))
+    keen = (x[:, 0] > edge) & (x[:, 1] > 0.7)
+    price = rng.uniform(0, np.where(keen, 1, 3))
+
+    def revenue(price):
+        return (1 + 4 * keen) * price * np.exp(-price / (2 + 2 * keen))
+
+    log = {"observation": x, "action": price, "reward": rng.normal(revenue(price), 0.3)}
+    found = judged(log, target=lambda x: np.full((len(x), 1), 2.5))
+    assert says(found, "never takes") == keen.any()
+    assert holds(found, revenue(2.5).mean())
 
 
 def test_heavy_tails_get_intervals_that_hold():
