@@ -114,7 +114,7 @@ class PolicyEvaluationAgent:
         """Let the behavior take this many more steps, and fit the values."""
         if not (total_timesteps >= 0 and float(total_timesteps).is_integer()):
             raise WislstdError(f"total_timesteps must be a whole number, not {total_timesteps!r}.")
-        self._begin()
+        self.begin()
         self.learner.end_episode()
         steps = int(total_timesteps)
         for batch in live_batches(self.problem, self.learner, steps, self._rounds, self.workers):
@@ -140,7 +140,7 @@ class PolicyEvaluationAgent:
             skip: The number of leading rows that were learned already.
             progress: Is told the size of each batch.
         """
-        self._begin()
+        self.begin()
         learner, lead = self.learner, min(skip, self.learner.rows_in_order)
         room = SAMPLE_ROWS - (learner.rows - skip + lead)
         if not skip or (skip == lead and room > 0):
@@ -153,7 +153,7 @@ class PolicyEvaluationAgent:
 
     def add(self, batch: Transitions | Batch) -> None:
         """Take transitions that have `target_prob`. They are fitted when values are asked for."""
-        self._begin()
+        self.begin()
         self._learn([batch] if isinstance(batch, Batch) else rated(self.problem, [batch]))
 
     def act(self, observation: Any, action_mask: Any = None) -> Any:
@@ -215,7 +215,7 @@ class PolicyEvaluationAgent:
 
     def result(self) -> Result:
         """The start value and episode return, how far each can be trusted, and all choices."""
-        self._begin()
+        self.begin()
         learner, truths = self.learner, self._truths
         self._monitor.show(learner, learner.start(self._watched), truths.for_curves)
         if self.problem.target is not None:
@@ -265,8 +265,8 @@ class PolicyEvaluationAgent:
         agent._own_files.add(saved.path.resolve())
         return agent
 
-    def _begin(self) -> None:
-        """Measure any truth that the curves need, off the clock."""
+    def begin(self) -> None:
+        """Measure any truth that the curves need, off the clock. Learning calls it too."""
         self._take_loop()
         if self._watched:
             self._truths.begin(self.problem, self.settings, self.workers)
@@ -293,7 +293,7 @@ class PolicyEvaluationAgent:
     def _own_loop(self) -> Loop:
         if self._loop is None:
             rng = generator(self.settings.seed, "loop", self.learner.rows)
-            self._begin()
+            self.begin()
             self._loop = Loop(self.problem, self._env, rng)
         return self._loop
 

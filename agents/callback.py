@@ -80,9 +80,8 @@ class EvaluationCallback(BaseCallback):
 
     def _evaluate(self) -> None:
         agent = self._agent().learn(self._steps)
-        self.results[self.num_timesteps] = result = (
-            agent.evaluate(cache=False) if self._truth else agent.result()
-        )
+        result = agent.evaluate(cache=False) if self._truth else agent.result()
+        self.results[self.num_timesteps] = result
         points = {
             "start_value": result.start_value,
             "low": result.interval[0],
@@ -90,11 +89,12 @@ class EvaluationCallback(BaseCallback):
             "reliable": float(not result.reasons),
         }
         if (earned := result.episode_return) is not None:
-            ends = dict(
-                zip(("episode_return_low", "episode_return_high"), earned["interval"], strict=True)
-            )
-            points |= {"episode_return": earned["estimate"], **ends}
-            points["episode_return_reliable"] = float(not earned["reasons"])
+            points |= {
+                "episode_return": earned["estimate"],
+                "episode_return_low": earned["interval"][0],
+                "episode_return_high": earned["interval"][1],
+                "episode_return_reliable": float(not earned["reasons"]),
+            }
             points |= {"episode_return_truth": earned["truth"]["mean"]} if earned["truth"] else {}
         if result.truth is not None and result.value_error is not None:
             points |= {"truth": result.truth["start_value"], "value_error": result.value_error}

@@ -17,7 +17,7 @@ from ..fitting.estimate import Estimate, Question
 from ..fitting.feature_choice import FeatureChoice, parse_features
 from ..fitting.horizon import find_limit
 from ..fitting.methods import fit
-from ..fitting.model_based import Models
+from ..fitting.model_prior import Models
 from ..fitting.running import (
     MAIN,
     PILOT_ROWS,

@@ -38,9 +38,8 @@ def from_version_1(content: dict[str, Any]) -> dict[str, Any]:
         (settings.features, content["features"], settings.ridge) != ("auto", None, None)
         or ESTIMATORS.keys() - {MAIN} & {*settings.estimator}
     )
-    streamed = statistics.rows > sum(
-        map(len, samples)
-    )  # Those rows live on only in the stream's A and b.
+    # Rows beyond the sample live on only in the stream's A and b.
+    streamed = statistics.rows > sum(map(len, samples))
 
     stored: dict[str, Any] = {}
     running = None

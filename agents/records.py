@@ -18,7 +18,7 @@ from ..fitting.correction import Correction
 from ..fitting.estimate import Estimate
 from ..fitting.holdout import CrossFitted, Trial
 from ..fitting.horizon import Limit
-from ..fitting.model_based import ModelPrior
+from ..fitting.model_prior import ModelPrior
 from ..fitting.scaling import Scaler, StateIndex
 from ..fitting.value_function import ValueFunction
 from ..policies.sb3.model import ModelPolicy

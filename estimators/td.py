@@ -130,10 +130,8 @@ class ETD(TD):
         terms[0] += running.follow_on
         follow_on = forward_scan(trace, terms)
         lambda_ = np.append(running.lambda_, lambda_next[:-1])
-        running.follow_on, running.lambda_ = (
-            float(trace[-1] * follow_on[-1]),
-            float(lambda_next[-1]),
-        )
+        running.follow_on = float(trace[-1] * follow_on[-1])
+        running.lambda_ = float(lambda_next[-1])
         return np.asarray(lambda_ * interest + (1 - lambda_) * follow_on)
 
 

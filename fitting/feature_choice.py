@@ -81,15 +81,14 @@ class FeatureChoice:
             return False
         if isinstance(self.target.space, Discrete) or 0 < self._listed <= MAX_LISTED:
             return True
-        counts = np.unique(self._seen_states(self.states)(self.states).indices, return_counts=True)[
-            1
-        ]
+        seen = SampledTiles.one_per_state(self.states)
+        counts = np.bincount(seen(self.states).indices.ravel())
         return bool(counts[counts < RARE_ROWS].sum() <= RARE_SHARE * len(self.states))
 
     def one_per_state(self, states: FloatArray) -> FeatureMap:
         """For all states of a small space, and otherwise for these."""
         listed = self.target.space is not None and 0 < self._listed <= MAX_LISTED
-        return self._one_hot() if listed else self._seen_states(states)
+        return self._one_hot() if listed else SampledTiles.one_per_state(states)
 
     @cached_property
     def _listed(self) -> float:
@@ -153,8 +152,4 @@ class FeatureChoice:
             return OneHot(self.target.space)
         if (self.states != self.states.round()).any():
             raise WislstdError("one-hot features need discrete observations. Use tiles or fourier.")
-        return self._seen_states(self.states)
-
-    @staticmethod
-    def _seen_states(states: FloatArray) -> SampledTiles:
-        return SampledTiles.one_per_state(states)
+        return SampledTiles.one_per_state(self.states)

@@ -8,8 +8,9 @@ from .estimate import Estimate, Method, Question
 from .feature_choice import FeatureChoice
 from .holdout import Holdout, shuffled
 from .horizon import Objective, stationary
-from .model_based import ModelBased, Models
+from .model_based import ModelBased
 from .model_free import ModelFree
+from .model_prior import Models
 from .sample import Sample
 from .scaling import Scaler, StateIndex, scaled
 from .tabular import Tabular

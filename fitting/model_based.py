@@ -1,47 +1,27 @@
-"""The automatic fit with a learned model as the prior.
+"""The automatic fit with a learned model as the prior, which WIS-LSTD(λ) corrects on real rows."""
 
-WIS-LSTD(λ) on the target's imagined rows gives the model's values V̂. On the real rows, it then
-fits the residual
-
-    g = [r + γ V̂(s′)] − E_model[r̂ + γ V̂(ŝ′) | s, a]
-
-whose value function is V − V̂ (the simulation lemma). Where the model is right, g is near 0: the
-ratios add almost no noise, and V̂'s own roughness cancels.
-"""
-
-import hashlib
-import threading
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 
-from ..common.arrays import Array, FloatArray
+from ..common.arrays import FloatArray
 from ..common.seeds import generator
-from ..dynamics.model import Dynamics, Observed, fit_dynamics
 from ..dynamics.regression import MEMBERS
-from ..dynamics.rollouts import roll_out
-from ..estimators.scan import forward_scan
 from ..features import FeatureMap
 from ..policies import Policy
 from .actors import ActionCode, Lookahead, ScaledActor
-from .automatic_features import slopes_metric, smooth, turned_tiles
-from .clock import CLOCK_COLUMNS, Clock
+from .clock import Clock
 from .correction import RIVAL, Correction, Gap, Visits
 from .estimate import Question
-from .holdout import CrossFitted, Fit, Holdout, stage
-from .horizon import Limit, Objective
+from .holdout import CrossFitted, Fit, Holdout
+from .horizon import Objective
+from .imagination import imagined_rows, imagined_values
 from .model_free import RIDGE, ModelFree
-from .sample import Sample, cached_rows
+from .model_prior import ModelPrior, Models, observed
+from .sample import Sample
 from .scaling import Scaler
-from .value_function import ValueFunction, Values
-from .value_network import ValueNetworks
+from .value_function import Values
 
-IMAGINED_ROWS = 150_000
-"""From the starts, for 100,000 real rows. Half as many more begin at logged states."""
-PILOT_ROLLOUTS, MAX_STEPS = 16, 1000
-IMAGINED_DECAY, IMAGINED_RIDGE = 0.95, 10.0
-"""Imagined rows are the target's own, so a long trace costs nothing."""
 SHARPER = 0.75
 """If the model's held-out residuals are under this share of the best blend's TD errors, no fit of
 values can rival its rollouts."""
@@ -51,73 +31,6 @@ FAR_APART, SOUND_RATIOS = 0.1, 0.02
 """Ratios that average 1 refute a model whose value is this share from theirs, beyond noise, if its
 own correction moved it their way."""
 VISITS = 1000
-
-
-class Models:
-    """Each set of rows is fitted once, however many targets and threads ask for it."""
-
-    def __init__(self) -> None:
-        self._fitted: dict[bytes, Dynamics] = {}
-        self._lock = threading.Lock()
-
-    def fit(self, data: Observed, grid: Array, seed: int) -> Dynamics:
-        digest = hashlib.sha256(str(seed).encode())
-        for column in data:
-            digest.update(np.ascontiguousarray(column).data)
-        with self._lock:
-            if (key := digest.digest()) not in self._fitted:
-                self._fitted[key] = fit_dynamics(data, grid, generator(seed, "model"))
-        return self._fitted[key]
-
-
-class Forecast(NamedTuple):
-    """What a model expects of real rows."""
-
-    reward: FloatArray
-    ending: FloatArray
-    values: list[FloatArray]
-    """With no horizon, at each of two next states."""
-
-
-@dataclass(frozen=True)
-class ModelPrior:
-    """A model with its values."""
-
-    model: Dynamics
-    code: ActionCode
-    function: Values
-    gamma: float
-    clock: Clock | None = None
-
-    def __call__(self, states: Array) -> FloatArray:
-        return self.function(states)
-
-    def residuals(self, rows: Sample, rng: np.random.Generator) -> FloatArray:
-        """g."""
-        return self.against(self.forecast(rows, rng), rows)
-
-    def forecast(self, rows: Sample, rng: np.random.Generator) -> Forecast:
-        """By the member that never saw the row, over a pair of opposite noises."""
-        states = rows.observation[:, : -CLOCK_COLUMNS if self.clock else None]
-        base, actions = self.clock.base if self.clock else self.function, self.code(rows.action)
-        noise, parts = rng.integers(len(self.model.noises), size=len(rows)), []
-        for first in range(0, len(rows), size := 2 * cached_rows(rows.width)):
-            own = slice(first, first + size)
-            outcomes = self.model(rows.folds[own], states[own], actions[own])
-            values = [base(self.model.next_state(outcomes, noise[own] ^ side)) for side in (0, 1)]
-            parts.append([outcomes.reward, outcomes.ending, *values])
-        reward, ending, *values = np.hstack(parts)
-        return Forecast(reward, ending, values)
-
-    def against(self, forecast: Forecast, rows: Sample) -> FloatArray:
-        """g, given the forecast of these rows. One forecast serves with and without a clock."""
-        values, going_on = forecast.values, 1 - forecast.ending
-        if (clock := self.clock) is not None:
-            blank = np.empty((len(rows), 0))
-            values = [self.function(clock.states(blank, rows.step + 1, one)) for one in values]
-            going_on = going_on * (rows.step < clock.horizon - 1)
-        real = rows.reward + rows.gamma_next * self.function(rows.states)[rows.following]
-        return np.asarray(real - forecast.reward - self.gamma * going_on * np.mean(values, axis=0))
 
 
 class ModelBased:
@@ -136,13 +49,13 @@ class ModelBased:
         sample, self.rng = data.sample, generator(seed, "model-based")
         code = ActionCode(policy.action_space)
         self.logged_actions = code(sample.action)
-        model = models.fit(
-            _observed(sample, self.logged_actions, question.limit), scaler.grid, seed
-        )
+        model = models.fit(observed(sample, self.logged_actions, question.limit), scaler.grid, seed)
         actor = ScaledActor(policy, scaler, code)
         self.starts = sample.observation[data.starts]
-        self.imagined, self.from_starts = self._imagine(model, actor, question)
-        self.values = _imagined_values(self.imagined, seed, self.rng)
+        self.imagined, self.from_starts = imagined_rows(
+            data, model, actor, question, seed, self.rng
+        )
+        self.values = imagined_values(self.imagined, seed, self.rng)
         self.prior = ModelPrior(model, code, self.values.functions[0], self.gamma)
         self.forecast = self.prior.forecast(sample, self.rng)
         self.residuals = self.prior.against(self.forecast, sample)
@@ -244,65 +157,3 @@ class ModelBased:
         rewards, swapped = self.forecast.reward, self.prior.model(*inputs).reward
         part, whole = (np.abs(one - rewards[own]).mean() for one in (swapped, rewards[other]))
         return float(min(part / (whole or 1.0), 1))
-
-    def _imagine(
-        self, model: Dynamics, actor: ScaledActor, question: Question
-    ) -> tuple[Sample, int]:
-        """The target's rows in the model, and how many of them begin at the starts."""
-        sample, memory = self.data.sample, round(1 / max(1 - self.gamma, 1 / MAX_STEPS))
-        steps = max(min(3 * memory, MAX_STEPS), question.horizon or 1)
-        budget = IMAGINED_ROWS * min(len(sample) / 100_000, 1) ** 0.6 / max(sample.width / 50, 1)
-
-        def rollouts(states: Array, length: int, purpose: str) -> Sample:
-            act = actor.sampling(sample, generator(self.seed, purpose, 0))
-            rows = roll_out(model, act, states, length, generator(self.seed, purpose, 1))
-            return Sample.of_columns(
-                observation=rows.state,
-                next_observation=rows.next_state,
-                action=rows.action,
-                reward=rows.reward,
-                rho=np.ones(len(rows.reward)),
-                gamma_next=self.gamma * (1 - rows.ending),
-                terminated=rows.ending == 1,
-                last=np.append(rows.step[1:] == 0, True),
-                start=rows.step == 0,
-                step=rows.step if purpose == "starts" else np.full(len(rows.step), -1),
-            )
-
-        def from_starts(count: int, purpose: str) -> Sample:
-            return rollouts(self.starts[np.arange(count) % len(self.starts)], steps, purpose)
-
-        length = len(from_starts(PILOT_ROLLOUTS, "pilot")) / PILOT_ROLLOUTS
-        count = max(round(budget / length), PILOT_ROLLOUTS)
-        if 2 * count > len(self.starts):  # Every start can have its turn, and equally often.
-            count = max(round(count / len(self.starts)), 1) * len(self.starts)
-        first, brief = from_starts(count, "starts"), memory // 2 + 1
-        logged = self.rng.integers(len(sample), size=round(budget / 2 / min(brief, length)) + 1)
-        second = rollouts(sample.observation[logged], brief, "logged states")
-        return Sample.join([first, second]), len(first)
-
-
-def _observed(sample: Sample, actions: Array, limit: Limit | None) -> Observed:
-    """Without the steps that end by a clock which the observation does not show."""
-    rows = np.arange(len(sample))
-    if limit is not None and limit.terminal and not limit.observed:
-        rows = rows[sample.step != limit.steps - 1]
-    columns = sample.following, actions, sample.reward, sample.terminated, sample.folds
-    return Observed._make([sample.states, rows, *(column[rows] for column in columns)])
-
-
-def _imagined_values(rows: Sample, seed: int, rng: np.random.Generator) -> Fit:
-    """WIS-LSTD(λ) on tiles, on top of a network that was regressed on the returns."""
-    few, base = rows[np.flatnonzero(rows.episode % 4 == 0)], ValueFunction(rows.best_constant())
-    errors = few.td_errors(base(few.states))
-    fit = Fit.of([base + stage(few, errors, smooth(rows.width, seed), IMAGINED_DECAY, RIDGE)], rows)
-    networks = ValueNetworks(rows.observation, np.sign(rows.episode % 10), 1, rng)
-    # Rollouts soon run together, so their first steps say the most.
-    weights = (1 + forward_scan((~rows.last).astype(float), np.ones(len(rows))) / 10) ** -0.5
-    for _ in range(2):
-        returns = fit.values[0, : len(rows)] + rows.traced(rows.td_errors(fit.values[0]))
-        fit = Fit.of(networks.fit(returns, weights), rows)
-    metric = slopes_metric(fit.functions[0], rows.observation)
-    tiles = turned_tiles(rows.observation, metric, (20, min(len(rows) / 500, 250)), 8, rng)
-    added = stage(rows, rows.td_errors(fit.values[0]), tiles, IMAGINED_DECAY, IMAGINED_RIDGE)
-    return fit + Fit.of([added], rows)

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from ..common.arrays import Array, BoolArray, FloatArray
+from ..common.bins import explained
 from ..estimators.scan import scan
 from ..features import FeatureMap, data_ranges
 from .sample import Sample, cached_rows, thinned
@@ -42,9 +43,8 @@ class Scaler:
                 knots = np.unique(np.quantile(column, np.linspace(0, 1, KNOTS)))
                 ranks = np.linspace(0, 1, len(knots))
                 rank = np.interp(column, knots, ranks)
-                if len(knots) > KNOTS / 2 and _explained(rank, returns) > _explained(
-                    column, returns
-                ):
+                by_rank, by_size = (explained(one, returns, BINS) for one in (rank, column))
+                if len(knots) > KNOTS / 2 and by_rank > by_size:
                     ranked.append((index, knots, ranks))
                     column[:] = rank
         inner = np.clip(rows, *data_ranges(rows))
@@ -87,13 +87,3 @@ class StateIndex:
 def scaled(sample: Sample, scaler: Scaler | StateIndex) -> Sample:
     """The sample with states in place of observations."""
     return replace(sample, states=scaler(sample.states))
-
-
-def explained(bins: Array, values: FloatArray) -> float:
-    """The sum of squares that the means of these bins account for."""
-    sums = np.bincount(bins, values - values.mean())
-    return float(np.sum(sums**2 / np.maximum(np.bincount(bins), 1)))
-
-
-def _explained(column: FloatArray, values: FloatArray) -> float:
-    return explained(np.digitize(column, np.histogram_bin_edges(column, BINS)[1:-1]), values)

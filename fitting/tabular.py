@@ -63,15 +63,10 @@ class Tabular:
         self, data: Holdout, prior: CrossFitted, features: FeatureMap, clock: Clock | None
     ) -> Correction:
         """The luck of which actions were taken has no part in the error, so it is taken out."""
-        residuals, counts = (
-            prior.residuals(data.sample, self.rng),
-            np.bincount(self.cell)[self.cell],
-        )
-        if self.counted:
-            others = (np.bincount(self.cell, residuals)[self.cell] - residuals) / np.maximum(
-                counts - 1, 1
-            )
-            residuals = residuals - others
+        residuals, cell = prior.residuals(data.sample, self.rng), self.cell
+        if _has_fixed_target(self.data.sample, cell):
+            others = np.bincount(cell, residuals)[cell] - residuals
+            residuals = residuals - others / np.maximum(np.bincount(cell)[cell] - 1, 1)
         starts = self.data.sample.observation[data.starts]
         found = Correction.fit(data, starts, prior, residuals, features, RIDGE, clock)
         found.tabular = True
@@ -79,10 +74,6 @@ class Tabular:
             self.missing + self.missing_at_start / found.workings.time_spent.sum()
         )
         return found
-
-    @property
-    def counted(self) -> bool:
-        return _has_fixed_target(self.data.sample, self.cell)
 
 
 def _cells(sample: Sample) -> tuple[IntArray, IntArray]:

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..common.archive import atomic
-from ..common.arrays import Array, FloatArray, IntArray
+from ..common.arrays import Array, FloatArray
+from ..common.bins import binned, explained
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -38,9 +39,9 @@ def value_surface(states: Array, values: FloatArray) -> "Figure":
         distinct, first = np.unique(states[:, 0], return_index=True)
         axes.plot(distinct, values[first], ".")
         return figure
-    explained = [_explained(_bins(column, 10)[0], values) for column in states.T]
-    across, up = sorted(np.argsort(explained)[-2:])
-    (x, x_edges), (y, y_edges) = _bins(states[:, across], BINS), _bins(states[:, up], BINS)
+    shares = [explained(column, values, 10) for column in states.T]
+    across, up = sorted(np.argsort(shares)[-2:])
+    (x, x_edges), (y, y_edges) = binned(states[:, across], BINS), binned(states[:, up], BINS)
     shape = len(y_edges) - 1, len(x_edges) - 1
     totals, counts = np.zeros((2, *shape))
     np.add.at(totals, (y, x), values)
@@ -101,13 +102,3 @@ def _figure(title: str, x_label: str, y_label: str) -> tuple["Figure", "Axes"]:
     figure.subplots_adjust(left=0.16, right=0.96, bottom=0.13, top=0.91)
     axes = figure.add_subplot(title=title, xlabel=x_label, ylabel=y_label)
     return figure, axes
-
-
-def _bins(column: Array, most: int) -> tuple[IntArray, FloatArray]:
-    edges = np.histogram_bin_edges(column, min(most, len(np.unique(column))))
-    return np.digitize(column, edges[1:-1]), edges
-
-
-def _explained(bins: IntArray, values: FloatArray) -> float:
-    sums = np.bincount(bins, values - values.mean())
-    return float(np.sum(sums**2 / np.maximum(np.bincount(bins), 1)))

@@ -1,8 +1,8 @@
 """Evaluating several targets on the same transitions."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import asdict
 from pathlib import Path
 from threading import Semaphore
@@ -10,13 +10,14 @@ from typing import Any
 
 from ..agents.agent import PolicyEvaluationAgent
 from ..agents.batches import log_batches
+from ..agents.learner import Batch
 from ..agents.problem import open_env
 from ..common.archive import write_json
 from ..common.errors import WislstdError
 from ..common.parallel import ClusterError, Workers
 from ..common.progress import shown
 from ..experience import LogSource, collect_rounds
-from ..fitting.model_based import Models
+from ..fitting.model_prior import Models
 from ..fitting.sample import SAMPLE_ROWS
 from ..reporting import ranking, save_figure
 from ..reporting.comparison import MEASURES, Comparison
@@ -89,25 +90,24 @@ def compare(
         if log is None:
             _collect(agents, steps)
 
-        def fit(agent: PolicyEvaluationAgent) -> None:
-            if log is not None:
-                given = log, columns, estimate_behavior, SAMPLE_ROWS, agent.settings.seed
-                with readers:
-                    for batch in log_batches(agent.problem, *given):
-                        agent.add(batch)
-            with suppress(WislstdError):  # It comes again, in full, when the result is asked for.
-                agent.learner.estimate()
+        def read(agent: PolicyEvaluationAgent) -> Iterable[Batch]:
+            given = columns, estimate_behavior, SAMPLE_ROWS, agent.settings.seed
+            return () if log is None else log_batches(agent.problem, log, *given)
 
-        results, workers = {}, options.get("workers") or Workers()
-        readers = Semaphore(workers.count)  # So the first reach the model early, as others read on.
-        with workers.threads(fit, agents.values()) as fits:
-            for (name, agent), wait in zip([*agents.items()], fits, strict=True):
+        for name, agent in [*agents.items()]:
+            with apart(name):
+                agent.begin()  # Here, since threads must not share the environment.
+        with _fits(agents, read, options.get("workers") or Workers()) as fits:
+            for name, wait in zip([*agents], fits, strict=True):
                 with apart(name):
                     wait()
-                    if folder:
-                        results[name] = finish(agent, folder / name)
-                    else:
-                        results[name] = agent.evaluate() if truth and env else agent.result()
+        results = {}
+        for name, agent in [*agents.items()]:
+            with apart(name):
+                if folder:
+                    results[name] = finish(agent, folder / name)
+                else:
+                    results[name] = agent.evaluate() if truth and env else agent.result()
     comparison = ranked(agents, results, baseline, failures)
     if folder:
         _write(comparison, folder)
@@ -122,14 +122,28 @@ def _share_behavior(agents: Agents, behavior: Any, epsilon: float | None, trust:
 
 def _collect(agents: Agents, steps: int) -> None:
     first = next(iter(agents.values()))
-    (source, _, behavior), targets = (
-        first.problem.live(),
-        [a.problem.live()[1] for a in agents.values()],
-    )
+    source, _, behavior = first.problem.live()
+    targets = [agent.problem.live()[1] for agent in agents.values()]
     rounds = collect_rounds(source, behavior, targets, steps, first.settings.seed, 0, first.workers)
     for batches in shown(rounds, "Collecting"):
         for agent, batch in zip(agents.values(), batches, strict=True):
             agent.add(batch)
+
+
+def _fits(
+    agents: Agents, read: Callable[[PolicyEvaluationAgent], Iterable[Batch]], workers: Workers
+) -> AbstractContextManager[list[Callable[[], None]]]:
+    """For each agent, a call that waits until it has read its rows and fitted them."""
+    readers = Semaphore(workers.count)  # The first then reach the model while the others read.
+
+    def fit(agent: PolicyEvaluationAgent) -> None:
+        with readers:
+            for batch in read(agent):
+                agent.add(batch)
+        with suppress(WislstdError):  # It comes again, in full, when the result is asked for.
+            agent.learner.estimate()
+
+    return workers.threads(fit, agents.values())
 
 
 def _write(comparison: Comparison, folder: Path) -> None:

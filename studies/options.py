@@ -29,7 +29,7 @@ class WorkerOptions:
     """Where the work runs. It never changes a result."""
 
     jobs: int = 1
-    """Local processes; -1 for one on each core."""
+    """Local workers; -1 for one on each core."""
     scheduler: Annotated[str | None, _shown("ADDRESS")] = None
     """A running Dask scheduler, whose workers are used instead."""
 

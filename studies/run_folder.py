@@ -35,9 +35,10 @@ def resumed(options: Options) -> Options:
         given = _recorded(options)
         for field in fields(options):
             is_set = field.default is MISSING or getattr(options, field.name) != field.default
-            if field.name in given and is_set and given[field.name] != saved[field.name]:
+            kept = saved.get(field.name, field.default)  # An earlier release had fewer options.
+            if field.name in given and is_set and given[field.name] != kept:
                 raise WislstdError(
-                    f"{options.out} was begun with {field.name} {saved[field.name]!r}, so it "
+                    f"{options.out} was begun with {field.name} {kept!r}, so it "
                     f"cannot go on with {given[field.name]!r}."
                 )
         values = {n: tuple(v) if isinstance(v, list) else v for n, v in saved.items() if n in given}

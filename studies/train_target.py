@@ -50,11 +50,8 @@ def train_target(
         hyperparameters: Passed to the algorithm's constructor.
         env_kwargs: Passed to `gymnasium.make`.
     """
-    out, hyperparameters, env_kwargs = (
-        Path(out),
-        dict(hyperparameters or {}),
-        dict(env_kwargs or {}),
-    )
+    out, env_kwargs = Path(out), dict(env_kwargs or {})
+    hyperparameters = dict(hyperparameters or {})
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise WislstdError(f"{out} already exists. Choose a new folder.")
     if min(steps, n_envs) < 1 or seed < 0:

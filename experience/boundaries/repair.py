@@ -150,9 +150,8 @@ class Boundaries:
             # An episode that lost its beginning may have ended either way.
             either = table[DONE] & (table["step"] == LOST) & (not always)
             timed_out = table[DONE] & (either | always | (length == steps))
-            if (
-                timed_out.any()
-            ):  # A state that ends shorter episodes, and never goes on, ends these.
+            # A state that ends shorter episodes, and never goes on, ends these.
+            if timed_out.any():
                 final = keys(table["next_observation"][table[DONE] & ~timed_out & ~unknown])
                 final = final[~np.isin(final, keys(table["observation"]))]
                 timed_out[timed_out] = ~np.isin(keys(table["next_observation"][timed_out]), final)

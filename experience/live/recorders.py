@@ -81,11 +81,11 @@ class _Streams:
             return None
         table = self._gathered()
         episode = np.append(0, ends(table)[:-1].cumsum())
-        over = (~table[CUT] | np.append(table[STREAM][1:] == table[STREAM][:-1], False))[
-            ends(table)
-        ]
-        ready = (over | (np.bincount(episode) >= LONGEST_HELD))[episode]
-        return self._handed_over(table, ready) or None if ready.any() else None
+        followed = np.append(table[STREAM][1:] == table[STREAM][:-1], False)
+        over = (~table[CUT] | followed)[ends(table)]
+        if not (ready := (over | (np.bincount(episode) >= LONGEST_HELD))[episode]).any():
+            return None
+        return self._handed_over(table, ready) or None
 
     def _gathered(self) -> Table:
         """Every row that is held, by stream, with each open episode cut off at its last row."""

@@ -108,10 +108,8 @@ def _blocks(
             texts = {column: pc.utf8_trim_whitespace(block[column]) for column in sorted(wanted)}
             filled = np.any([pc.binary_length(text).to_numpy() for text in texts.values()], axis=0)
             if not filled.all():
-                rows, texts = (
-                    rows[filled],
-                    {c: text.filter(pa.array(filled)) for c, text in texts.items()},
-                )
+                rows = rows[filled]
+                texts = {c: text.filter(pa.array(filled)) for c, text in texts.items()}
             if len(rows):
                 yield rows, texts
 

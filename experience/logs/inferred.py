@@ -103,11 +103,8 @@ def _are_actions(found: Array, logged: Array) -> bool:
 def _extremes(rows: Array) -> Array:
     """The lowest and highest of each column, as integers if all its numbers are whole."""
     both = np.array([rows.min(axis=0), rows.max(axis=0)])
-    return (
-        both
-        if any((part != part.round()).any() for part in (both, rows))
-        else both.astype(np.int64)
-    )
+    fractions = any((part != part.round()).any() for part in (both, rows))
+    return both if fractions else both.astype(np.int64)
 
 
 def _holding(extremes: Array, layout: Space) -> Space:

@@ -62,9 +62,8 @@ class ModelPolicy:
                 return PointMass(squash(scores, space) if self.squashed else scores, space)
             return Gaussian(scores, std, space, self.squashed)
         if scores.shape[1] < self._blocks.width:  # One Bernoulli logit for each pair of choices.
-            scores = np.stack([np.zeros_like(scores), scores], axis=2).reshape(
-                -1, self._blocks.width
-            )
+            pairs = np.stack([np.zeros_like(scores), scores], axis=2)
+            scores = pairs.reshape(-1, self._blocks.width)
         if self.needs_masks:
             scores = np.where(self._blocks.legal(masks, len(scores)), scores, -np.inf)
         if self.deterministic or self.epsilon:

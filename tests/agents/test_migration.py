@@ -43,6 +43,8 @@ def test_it_gives_the_same_values_also_once_saved_anew_and_goes_on_learning(runs
 
 
 def test_a_stopped_run_resumes_and_a_finished_one_is_reported(runs, command, capsys):
+    with pytest.raises(SystemExit, match="begun with horizon None"):
+        command("train", "--resume", "--horizon", 5, out=runs / "stopped")
     assert command("train", "--resume", out=runs / "stopped")["settings"]["steps"] == 2000
     command("train", "--resume", out=runs / "automatic")
     assert f"{EXPECTED['automatic']['start_value']:.4g}" in capsys.readouterr().out

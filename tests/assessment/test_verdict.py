@@ -200,6 +200,15 @@ def test_an_untried_region_of_any_shape_is_measured_among_irrelevant_columns(reg
     assert np.ptp(found.interval) < 0.1 + 30 * inside.mean()
 
 
+def test_chance_makes_no_untried_region_among_many_columns():
+    rng = np.random.default_rng(0)
+    action = rng.integers(2, size=4000)
+    log = one_step(rng.normal(size=(4000, 200)), action, 1.0 * action, 0 * action + 0.5, 1 * action)
+    found = judged(log)
+    assert (found.start_value, found.verdict) == (pytest.approx(1, abs=1e-3), "reliable")
+    assert found.diagnostics["evidence"]["unseen_share"] == 0
+
+
 def test_probabilities_that_do_not_predict_the_actions_are_named_and_can_be_disregarded():
     action = np.random.default_rng(0).integers(2, size=5000)
     copied = np.where(action, 0.9, 0.1)

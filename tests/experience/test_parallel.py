@@ -3,15 +3,18 @@ import os
 import socket
 import subprocess
 import sys
+import threading
 import time
 
 import gymnasium as gym
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from wislstd.common import parallel
 from wislstd.common.errors import WislstdError
 from wislstd.common.parallel import Workers
+from wislstd.common.threads import one_thread
 from wislstd.experience import EnvSource, collect, collect_rounds
 from wislstd.experience.live import collection
 from wislstd.policies import load_policy
@@ -22,6 +25,25 @@ def test_serial_work_is_lazy():
     results = Workers().map(done.append, range(5))
     next(results)
     assert done == [0]
+
+
+def test_threads_run_side_by_side_and_give_blas_its_threads_back():
+    def blas_threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    def job(item):
+        with one_thread():
+            together.wait(timeout=30)
+        return 1 / item, blas_threads()
+
+    together = threading.Barrier(3)
+    with threadpool_limits(2):
+        before = blas_threads()
+        with Workers(2).threads(job, [1, 0, 2]) as (first, failing, last):
+            assert [first(), last()] == [(1, {1}), (0.5, {1})]
+            with pytest.raises(ZeroDivisionError):
+                failing()
+        assert blas_threads() == before
 
 
 def test_processes_keep_the_order_and_use_one_thread_each(monkeypatch):

@@ -3,9 +3,11 @@
 import gymnasium as gym
 import numpy as np
 import pytest
+import torch
 
 import wislstd
 from wislstd import PolicyEvaluationAgent
+from wislstd.dynamics import regression
 from wislstd.scripts.demo import TARGET
 
 GAMMA, STEPS = 0.9, 25
@@ -66,13 +68,13 @@ def test_a_target_that_leaves_the_data_is_unreliable_and_pictured(events, tmp_pa
 
 
 def test_one_model_tells_close_targets_apart_and_a_broken_one_stops_no_other(monkeypatch):
-    from wislstd.fitting import model_based
+    from wislstd.fitting import model_prior
 
     def broken(observations):
         return np.ones((len(observations), 3))
 
-    fits, fit = [], model_based.fit_dynamics
-    monkeypatch.setattr(model_based, "fit_dynamics", lambda *given: fits.append(1) or fit(*given))
+    fits, fit = [], model_prior.fit_dynamics
+    monkeypatch.setattr(model_prior, "fit_dynamics", lambda *given: fits.append(1) or fit(*given))
     log, (weak, middle, strong) = regulator_log(), map(pulling, (0.35, 0.4, 0.45))
     found = wislstd.compare([weak, strong, broken], log=log, baseline=middle, gamma=GAMMA)
     assert (len(fits), list(found.failures)) == (1, ["broken"])
@@ -168,3 +170,13 @@ def test_a_skewed_column_does_as_well_as_a_plain_one(spring, fitted):
     probes = np.linspace(-1.5, 1.5, 50)[:, None]
     errors = fitted(skewed).predict(np.exp(6 * probes)) - spring(width=1).values(probes)
     assert np.sqrt(np.mean(errors**2)) < 0.15 * spring(width=1).values(probes).std()
+
+
+def test_the_likelihoods_slope_is_what_torch_derives():
+    rng = np.random.default_rng(0)
+    outputs, targets = 3 * rng.normal(size=(2, 50, 6)), rng.normal(size=(2, 50, 3))
+    mean, log_spread = (tensor := torch.tensor(outputs, requires_grad=True)).chunk(2, dim=2)
+    spread = log_spread.clamp(max=5).exp() + regression.LEAST_SPREAD
+    losses = -torch.distributions.Normal(mean, spread).log_prob(torch.tensor(targets))
+    (losses * spread.detach() ** 1.2).sum().backward()
+    assert regression._likelihood_slope(outputs, targets) == pytest.approx(tensor.grad, rel=1e-5)
