@@ -44,6 +44,8 @@ class Evidence:
     """The values that the data's own returns span."""
     imagined: Array | None
     """Raw observations that the target visits in the model."""
+    heaviest_row: float = 1.0
+    """The most that one row's reward counts in the estimate."""
 
     def summary(self) -> dict[str, Any]:
         """As JSON."""
@@ -83,6 +85,7 @@ def examine(estimate: Estimate, raw: Sample, target: Policy | None, seed: int) -
             miscalibration=off,
             plausible=_plausible(correction),
             imagined=scaler.rows(visits.states) if scaler and visits else None,
+            heaviest_row=float(workings.time_spent.max()),
         )
 
     with one_thread():
@@ -107,11 +110,12 @@ def _surprise(workings: Workings, visits: Visits, missing: FloatArray) -> float:
 
 
 def _plausible(correction: Correction) -> list[float]:
-    """From the behavior's returns, the prior's values, an instant end and no end at all."""
+    """From the behavior's returns, the prior's values, one last reward and no end at all."""
     rows, clock = correction.workings.rows, correction.clock
     returns = np.quantile(scan(rows.gamma_next * ~rows.last, rows.reward), [0.001, 0.999])
     gamma = float(rows.gamma_next.max())
     steps = min(1 / max(1 - gamma, 1e-12), clock.horizon if clock else np.inf)
     lasting = rows.reward[~rows.terminated].mean() * steps if gamma > 0 and steps < 1e12 else 0.0
-    values = np.concatenate([returns, correction.prior(correction.states), [0.0, lasting]])
+    single = [0.0, lasting, rows.reward.min(), rows.reward.max()]
+    values = np.concatenate([returns, correction.prior(correction.states), single])
     return [float(values.min()), float(values.max())]

@@ -168,12 +168,19 @@ def _too_little(case: Case) -> Finding | None:
 
 
 def _no_reward(case: Case) -> Finding | None:
-    if any(case.statistics.rewards):
+    """An event that n trials never showed may yet have a chance of 3 / n."""
+    if not (largest := max(map(abs, case.statistics.rewards))):
+        return Finding(
+            "Every reward in the data is 0, so the interval supposes rewards of size 1. Collect "
+            "more, with a behavior that reaches a reward.",
+            1.0,
+        )
+    if max(abs(case.value), case.spread) > 1e-9 * largest:
         return None
     return Finding(
-        "Every reward in the data is 0, so the interval supposes rewards of size 1. Collect more, "
-        "with a behavior that reaches a reward.",
-        1.0,
+        "The target's own actions never lead to a reward in the data, so a rare one cannot be "
+        "ruled out. If one is possible, collect more, with a behavior closer to the target.",
+        3 * case.evidence.heaviest_row,
     )
 
 

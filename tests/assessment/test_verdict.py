@@ -260,6 +260,13 @@ def test_heavy_tails_get_intervals_that_hold():
     assert any(says(one, "a few episodes carry") for one in found)
 
 
+def test_a_reward_that_only_other_actions_met_is_not_ruled_out():
+    action, half = np.arange(4000) % 2, np.full(4000, 0.5)
+    found = judged(one_step(0 * action, action, 1.0 * (np.arange(4000) == 0), half, 1.0 * action))
+    assert says(found, "never lead to a reward")
+    assert found.interval == pytest.approx((0, 2 * 3 / 2000), rel=0.01)
+
+
 def test_overfitting_does_not_raise_the_scale():
     rng = np.random.default_rng(0)
     action, half = rng.integers(2, size=10_000), np.full(10_000, 0.5)
