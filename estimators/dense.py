@@ -15,7 +15,8 @@ from .terms import Terms
 
 BLOCK_ROWS = 4096
 _COPIES = 4  # A, its copy with the unfinished episode, the part in use, and the LU factors.
-_TINY = 1e-200  # Smaller products head for subnormal numbers, which are slow.
+_TINY = 1e-60
+"""A trace this faded is dropped. Later ratios would have to multiply it by 10⁴⁴ for it to show."""
 
 
 def require_dense(n_features: int) -> None:
@@ -45,10 +46,11 @@ class DenseSums(Sums):
         self.carry: list[FloatArray] | None = None
 
     def add(self, rows: Rows) -> None:
-        ends, start = cuts(rows), 0
+        # Dense features go through in panels, so only binary ones need blocks to bound memory.
+        ends, start, most = cuts(rows), 0, BLOCK_ROWS if rows.indices.size else rows.size
         while start < rows.size:
-            reachable = ends[(start < ends) & (ends <= start + BLOCK_ROWS)]
-            stop = reachable[-1] if len(reachable) else start + BLOCK_ROWS
+            reachable = ends[(start < ends) & (ends <= start + most)]
+            stop = reachable[-1] if len(reachable) else min(start + most, rows.size)
             self._add_block(rows.take(slice(start, stop)))
             start = stop
 

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..common.arrays import BoolArray, FloatArray
+from ..common.compiled import compiled
 from ..common.errors import WislstdError
 from .base import checked_pair, checked_rows
 
@@ -20,14 +21,22 @@ class Standardizer:
 
     def scaled(self, rows: ArrayLike) -> FloatArray:
         """The standardized rows."""
-        scaled = self._unclipped(rows)
-        return scaled.clip(-self.clip, self.clip, out=scaled)
+        return self._within(rows, self.clip)
 
     def outside(self, rows: ArrayLike) -> BoolArray:
         """Which rows `scaled` clips."""
-        return np.asarray((np.abs(self._unclipped(rows)) > self.clip).any(axis=1))
+        return np.asarray((np.abs(self._within(rows, np.inf)) > self.clip).any(axis=1))
 
-    def _unclipped(self, rows: ArrayLike) -> FloatArray:
-        centered = checked_rows(rows, self.width) - self.shift
-        centered /= self.scale
-        return centered
+    def _within(self, rows: ArrayLike, clip: float) -> FloatArray:
+        scaled = np.empty((checked := checked_rows(rows, self.width)).shape)
+        _standardize(checked, self.shift, self.scale, float(clip), scaled)
+        return scaled
+
+
+@compiled
+def _standardize(
+    rows: FloatArray, shift: FloatArray, scale: FloatArray, clip: float, out: FloatArray
+) -> None:
+    for i in range(len(rows)):
+        for j in range(len(shift)):
+            out[i, j] = min(max(np.divide(rows[i, j] - shift[j], scale[j]), -clip), clip)
