@@ -13,6 +13,7 @@ from ..common.errors import SolveError
 from ..estimators import effective_sample_size
 from ..fitting.horizon import behavior_return
 from ..fitting.sample import thinned
+from ..fitting.scaling import Scaler
 from ..reporting import Result
 from .learner import Learner
 from .scoring import Truths, scores
@@ -31,6 +32,12 @@ def assessments(learner: Learner, from_log: bool) -> list[Assessment]:
     except SolveError as error:
         if learner.rows < MIN_ROWS:
             raise SolveError(f"Too few steps to fit ({learner.rows}). Collect more.") from error
+        if 0 < (worth := learner.statistics.effective_steps()) < MIN_ROWS:
+            raise SolveError(
+                f"A few importance ratios, of up to {learner.statistics.largest_ratio:.3g}, leave "
+                f"the data worth only {worth:.0f} steps of the target, too few to fit. Check the "
+                "behavior's probabilities, or use a behavior closer to the target."
+            ) from error
         raise
     assert learner.fitted is not None
     starts, found = statistics.start_states, list[Assessment]()
@@ -120,6 +127,7 @@ def _diagnostics(learner: Learner, found: list[Assessment], trace_decay: float) 
         features, condition = learner.running.features or features, learner.running.condition
     else:
         states = estimate.value.at_start(estimate.scaler(states))
+    scaler = None if learner.plain else estimate.scaler
     size = effective_sample_size(sample.weights(trace_decay))
     bounded = any(one.bounded_by_rewards for one in found)
     untried = bounded and any(one.unseen_cost for one in evidence)
@@ -136,6 +144,7 @@ def _diagnostics(learner: Learner, found: list[Assessment], trace_decay: float) 
         "fit_margin": np.ptp(found[0].interval) / 2,
         "evidence": evidence[0].summary(),
         "return_evidence": evidence[1].summary() if evidence[1:] else None,
+        "columns_used": scaler.columns.tolist() if isinstance(scaler, Scaler) else None,
         "values_end_at": estimate.values_end_at,
         "behavior_return": estimate.horizon and behavior_return(sample, estimate.horizon),
         "assumptions": [assumption for assumption, needed in leans.items() if needed],

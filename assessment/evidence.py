@@ -61,6 +61,8 @@ def examine(estimate: Estimate, raw: Sample, target: Policy | None, seed: int) -
     assert sample is not None
     scaler = estimate.scaler if isinstance(estimate.scaler, Scaler) else None
 
+    named = [*scaler.columns.tolist(), raw.width] if scaler else []
+
     def one(correction: Correction, hides: bool) -> Evidence:
         workings = correction.workings
         visits, away = workings.visits, coverage.Outside(0.0, [])
@@ -78,7 +80,7 @@ def examine(estimate: Estimate, raw: Sample, target: Policy | None, seed: int) -
             rival=workings.gaps.get(RIVAL, Gap(0.0, 0.0)).size,
             hidden_state=0.0 if sample.last.all() else hidden_bias(correction, sample, hides),
             outside_share=away.share,
-            outside_columns=away.columns,
+            outside_columns=[named[column] for column in away.columns],
             by_model=visits is not None,
             unseen_share=float(np.clip(unseen, 0, 1)),
             unseen_cost=max(unseen, 0) * _surprise(workings, visits, missing) if visits else None,

@@ -1,5 +1,7 @@
 """The automatic fit: the one choice among the methods, and the objectives that it answers."""
 
+from dataclasses import replace
+
 from ..common.errors import SolveError
 from ..common.settings import Settings
 from ..common.threads import one_thread
@@ -13,6 +15,7 @@ from .model_free import ModelFree
 from .model_prior import Models
 from .sample import Sample
 from .scaling import Scaler, StateIndex, scaled
+from .screening import telling_columns
 from .tabular import Tabular
 from .target import Target
 
@@ -50,12 +53,8 @@ def _fit(
 ) -> Estimate:
     """`timed` is the objective of the values, if they end at a horizon."""
     (gamma, horizon, limit), seed = question, settings.seed
-    sample = shuffled(stationary(sample, limit, gamma), seed)
-    choice = FeatureChoice(sample.observation, target, seed)
-    tabular = choice.tabular and not sample.by_kernel
-    scaler = StateIndex(choice.one_per_state(sample.states)) if tabular else Scaler.fit(sample)
-    data = Holdout(sample := scaled(sample, scaler), settings.trace_decay, settings.emphasis)
-    del choice
+    sample, scaler = _with_states(stationary(sample, limit, gamma), target, seed)
+    data = Holdout(sample, settings.trace_decay, settings.emphasis)
     method: Method
     if isinstance(scaler, StateIndex):
         method = Tabular(data, scaler.features, gamma, seed)
@@ -87,6 +86,20 @@ def _fit(
         spread=method.spread,
         sample=sample,
     )
+
+
+def _with_states(sample: Sample, target: Target, seed: int) -> tuple[Sample, Scaler | StateIndex]:
+    """Shuffled, with the numbers of tabular states, or else the telling columns, standardized."""
+    sample = shuffled(sample, seed)
+    choice = FeatureChoice(sample.observation, target, seed)
+    if choice.tabular and not sample.by_kernel:
+        index = StateIndex(choice.one_per_state(sample.states))
+        return scaled(sample, index), index
+    del choice  # It holds a copy of the observations.
+    sample = scaled(sample, scaler := Scaler.fit(sample))
+    if len(kept := telling_columns(sample)) == sample.width:
+        return sample, scaler
+    return replace(sample, states=sample.states.take(kept, axis=1)), replace(scaler, kept=kept)
 
 
 def _outlasts_horizon(value: Correction) -> bool:

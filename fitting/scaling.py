@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from ..common.arrays import Array, BoolArray, FloatArray
+from ..common.arrays import Array, BoolArray, FloatArray, IntArray
 from ..common.bins import explained
 from ..estimators.scan import scan
 from ..features import FeatureMap, data_ranges
@@ -29,6 +29,8 @@ class Scaler:
     """The columns that hold only whole numbers."""
     ranked: list[tuple[int, FloatArray, FloatArray]]
     """Columns, each with some of its values and their ranks."""
+    kept: IntArray | None = None
+    """The columns that states have, if not all. In `rows`, the others are at their means."""
 
     @classmethod
     def fit(cls, sample: Sample) -> Self:
@@ -51,17 +53,25 @@ class Scaler:
         return cls(inner.mean(0), np.where(np.ptp(rows, 0) > 0, inner.std(0), 1.0), whole, ranked)
 
     def __call__(self, rows: Array) -> Array:
-        states, size = np.empty(rows.shape, np.float32), cached_rows(rows.shape[1])
+        states = np.empty((len(rows), len(self.columns)), np.float32)
+        size, kept = cached_rows(rows.shape[1]), slice(None) if self.kept is None else self.kept
         for first in range(0, len(rows), size):
             part = np.array(rows[first : first + size], np.float64)
             for index, knots, ranks in self.ranked:
                 part[:, index] = np.interp(part[:, index], knots, ranks)
-            states[first : first + size] = ((part - self.shift) / self.scale).clip(-FAR, FAR)
+            standard = (part[:, kept] - self.shift[kept]) / self.scale[kept]
+            states[first : first + size] = standard.clip(-FAR, FAR)
         return states
+
+    @property
+    def columns(self) -> IntArray:
+        """The observation's column for each of a state's."""
+        return np.arange(len(self.shift)) if self.kept is None else self.kept
 
     def rows(self, states: Array) -> FloatArray:
         """The raw observations of states."""
-        rows: FloatArray = states * self.scale + self.shift
+        rows = np.tile(self.shift, (len(states), 1))
+        rows[:, self.columns] += states * self.scale[self.columns]
         for index, knots, ranks in self.ranked:
             rows[:, index] = np.interp(rows[:, index], ranks, knots)
         return np.where(self.whole, rows.round(), rows)
@@ -71,7 +81,7 @@ class Scaler:
         """The step between whole numbers in each column of states, or 0 if it has none."""
         grid = (self.whole / self.scale).astype(np.float32)
         grid[[index for index, *_ in self.ranked]] = 0
-        return grid
+        return np.asarray(grid[self.columns])
 
 
 @dataclass(frozen=True)

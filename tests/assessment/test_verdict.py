@@ -63,6 +63,13 @@ def test_wrong_probabilities_are_named(chain, fitted):
     )
 
 
+def test_ratios_too_large_to_solve_with_are_named(spring, fitted):
+    data = spring().data(100)
+    data.behavior_prob[np.flatnonzero(data.target_prob)[::500]] = 1e-30
+    with pytest.raises(SolveError, match=r"ratios, of up to 1e\+30, leave the data worth only"):
+        fitted(data).result()
+
+
 def test_data_with_no_reward_is_unreliable(chain, fitted):
     data = chain.data(400)
     found = fitted(replace(data, reward=0 * data.reward)).result()
