@@ -30,6 +30,11 @@ class Outside(NamedTuple):
     columns: list[int]
     """The most telling first. The number after the observation's last column is the action."""
 
+    @property
+    def excess(self) -> float:
+        """The share beyond what the data's own rows have by two tests, and by chance."""
+        return max(self.share - 3 * BEYOND, 0)
+
 
 def outside(visits: Visits, sample: Sample) -> Outside:
     """Imagined pairs of a state and an action that are further from the log than its own are."""

@@ -46,6 +46,8 @@ class Evidence:
     """Raw observations that the target visits in the model."""
     heaviest_row: float = 1.0
     """The most that one row's reward counts in the estimate."""
+    outside_cost: float = 0.0
+    """What imagined steps outside the data add, if the model errs on them as much as inside."""
 
     def summary(self) -> dict[str, Any]:
         """As JSON."""
@@ -87,6 +89,7 @@ def examine(estimate: Estimate, raw: Sample, target: Policy | None, seed: int) -
             miscalibration=off,
             plausible=_plausible(correction),
             imagined=scaler.rows(visits.states) if scaler and visits else None,
+            outside_cost=away.excess * workings.accumulated_error if visits else 0.0,
             heaviest_row=float(workings.time_spent.max()),
         )
 

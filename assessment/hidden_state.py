@@ -56,8 +56,7 @@ def hidden_bias(correction: Correction, sample: Sample, known: bool) -> float:
         return 0.0
     gap = Gap.between(other, chosen)
     # A noisy move may be a near-singular solve, so it counts only as far as errors can add up.
-    errors = workings.time_spent.sum() * np.average(np.abs(workings.residuals), weights=rows.rho)
-    return float(min(abs(gap.size) + gap.error, gap.excess + abs(errors)))
+    return min(abs(gap.size) + gap.error, gap.excess + workings.accumulated_error)
 
 
 def _actions(sample: Sample) -> Array:

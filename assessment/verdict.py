@@ -72,7 +72,8 @@ def assess(case: Case) -> Assessment:
     scale, stray = max(abs(value), case.spread), abs(estimate - value)
     findings = [finding for check in CHECKS if (finding := check(case))]
     findings += [Finding(doubt, 0.0) for doubt in case.doubts]
-    bias = max(evidence.disagreement, evidence.hidden_state) + ROUNDING * scale
+    bias = max(evidence.disagreement, evidence.hidden_state) + evidence.outside_cost
+    bias += ROUNDING * scale
 
     def reach(blind: float) -> tuple[float, float]:
         low, high = evidence.plausible if any(case.statistics.rewards) else case.bounds
@@ -117,6 +118,8 @@ def _causes(case: Case, noise: Noise, sure: float, unseen: float, stray: float) 
         f"ways of fitting this data that should agree do not. {closer}, or collect more": (
             case.evidence.disagreement
         ),
+        f"the target would spend {case.evidence.outside_share:.0%} of its time outside the data, "
+        f"where the model may err. {closer}": case.evidence.outside_cost,
         "an episode's past predicts the fit's errors. If the observation hides part of the state, "
         "add that to it, such as the step number or recent rewards. If not, collect more": (
             case.evidence.hidden_state

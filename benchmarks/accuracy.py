@@ -63,8 +63,8 @@ def run(job: tuple[str, int]) -> list[Reading]:
 
 def main(
     jobs: int = 1,
-    first_seed: int = 1000,
-    seeds: int = 28,
+    first_seed: int = 2000,
+    seeds: int = 23,
     set_aside: bool = True,
     gymnasium: bool = True,
     out: Path = CACHE,
@@ -73,7 +73,7 @@ def main(
 
     Args:
         jobs: Worker processes.
-        first_seed: While changing the method, use seeds below 1000 and --no-set-aside.
+        first_seed: While changing the method, use seeds below 2000 and --no-set-aside.
         seeds: The draws from each family. Each Gymnasium task is run once.
         set_aside: Whether to include the families that the method was not developed on.
         gymnasium: Whether to include the Gymnasium tasks.

@@ -92,6 +92,12 @@ class Workings:
     missing: FloatArray | None = None
     """For tabular states: the target's chance of a move that the data never shows, by row."""
 
+    @property
+    def accumulated_error(self) -> float:
+        """What residuals of the usual size would add to the value, if all had one sign."""
+        usual = np.average(np.abs(self.residuals), weights=self.rows.rho)
+        return float(abs(self.time_spent.sum()) * usual)
+
 
 def solve(
     rows: Sample,

@@ -137,11 +137,11 @@ class ModelBased:
         states = self.imagined.observation[rows]
         actions, sway = np.asarray(rollouts.action)[rows], self._reward_sway()
         found.workings.visits = Visits(states, actions, self.logged_actions, sway)
-        halves = (sums[:-1:MEMBERS] - sums[1::MEMBERS]) / 2
-        noise = np.hypot(
-            halves.std() / len(halves) ** 0.5, np.linalg.norm(found.workings.chosen.scores)
-        )
-        found.workings.gaps["members"] = Gap(float(halves.mean()), float(noise))
+        # Two members show the spread of their errors so roughly that their whole gap counts.
+        gaps = sums[:-1:MEMBERS] - sums[1::MEMBERS]
+        sampling = MEMBERS * np.linalg.norm(found.workings.chosen.scores)
+        noise = np.hypot(gaps.std() / len(gaps) ** 0.5, sampling)
+        found.workings.gaps["members"] = Gap(float(gaps.mean()), float(noise))
         return found
 
     def _reward_sway(self) -> float:

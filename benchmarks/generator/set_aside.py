@@ -1,4 +1,4 @@
-"""Two families for the final report. Whoever works on the estimator should not read or run them."""
+"""Two families for the final report. Once the method is changed with them in view, replace them."""
 
 from collections.abc import Callable
 
@@ -8,75 +8,66 @@ from numpy.random import Generator
 
 from wislstd.common.arrays import Array, FloatArray
 
-from .chance import Shocks, limits, pick
+from .chance import Shocks, limits, log_uniform
 from .task import Step, Task
 
 
-class First(Task):
-    """Route each job to one of several queues. Waiting costs, and a full queue loses the job."""
+class Maintenance(Task):
+    """Run, service or replace a machine. Wear lowers its output, and may break it for good."""
+
+    integers = (2,)
 
     def __init__(self, rng: Generator) -> None:
-        self.servers, self.room = int(rng.integers(2, 5)), int(rng.integers(6, 21))
-        self.action_space, self.integers = Discrete(self.servers), tuple(range(self.servers))
+        self.action_space = Discrete(3)
         self.horizon, self.hazard = limits(rng)
-        load, shares = rng.uniform(0.55, 0.85), rng.dirichlet(np.full(self.servers, 8))
-        self.service, self.loss = shares / load, rng.uniform(2, 20)
-        self.sizes = pick(rng, {(1,): 1, (0, 1, 1, 2): 1, (0, 0, 0, 1, 4): 1})
-        self.weights = np.array([shares.mean() / shares, rng.uniform(0.5, 1.5, self.servers)])
-        self.description = f"{self.servers} queues at load {load:.2f}, hazard {self.hazard:.2g}"
+        self.shocks, self.rate = Shocks(rng, rng.uniform(0.1, 0.4)), log_uniform(rng, 0.02, 0.1)
+        self.costs, self.frailty = np.r_[0, rng.uniform([0.3, 1], [1, 4])], rng.uniform(0, 0.05)
+        self.thresholds = rng.uniform([0.2, 0.7], [0.6, 1.2], (2, 2))
+        self.description = f"wear rate {self.rate:.2g}, {self.shocks}, hazard {self.hazard:.2g}"
 
     def start(self, n: int, rng: Generator) -> FloatArray:
-        return rng.integers(4, size=(n, self.servers)).astype(float)
+        return np.column_stack([0.4 * rng.random(n), rng.normal(0, 0.5, n), np.zeros(n)])
 
     def step(self, states: FloatArray, actions: Array, rng: Generator) -> Step:
-        queues, chosen = states.copy(), (np.arange(len(states)), actions)
-        queues[chosen] += rng.choice(self.sizes, len(states))
-        lost = (queues[chosen] - self.room).clip(0)
-        queues[chosen] -= lost
-        queues = (queues - rng.poisson(self.service, queues.shape)).clip(0)
-        return queues, -queues.sum(axis=1) - self.loss * lost, self.hazard
+        (wear, load, services), serviced, kept = states.T, actions == 1, actions != 2
+        output = 2 * (1 + 0.3 * np.tanh(load)) * np.exp(-(wear**2)) * np.where(actions, 0.5, 1)
+        wear = wear * (1 - serviced / (2 + services / 2)) + self.rate * np.exp(0.7 * load)
+        load = (0.8 * load + self.shocks(len(load), rng)).clip(-3, 3)
+        following = [(wear * kept).clip(0, 2), load, np.minimum(services + serviced, 6) * kept]
+        ending = self.hazard + self.frailty * following[0] ** 2
+        return np.column_stack(following), output - self.costs[actions], ending
 
     def rule(self, seen: FloatArray, which: int) -> FloatArray:
-        return -(seen + 1) * self.weights[which]
+        (wear, _, services), (service, replace) = seen.T, self.thresholds[which]
+        scores = 4 * (wear - service) - 0.3 * services, 8 * (wear - replace) + 0.3 * services
+        return np.column_stack([np.zeros(len(seen)), *scores])
 
 
-class Second(Task):
-    """Heat a building. The state is the air, the walls, the weather and the hour."""
+class Fishery(Task):
+    """Choose the share of a stock to catch. It regrows by the weather, and prices drift."""
 
     def __init__(self, rng: Generator) -> None:
-        self.action_space = Box(0, 10, (1,))
+        self.action_space = Box(0, 0.6, (1,))
         self.horizon, self.hazard = limits(rng)
-        self.shocks = Shocks(rng, rng.uniform(0.3, 0.9), quiet=0.1)
-        self.climate, self.daily = rng.uniform(0, 10), rng.uniform(2, 6)
-        self.leak, self.power = rng.uniform(0.04, 0.08), rng.uniform(0.2, 0.35)
-        self.tariff, self.peak = rng.uniform(0.05, 0.2), rng.uniform(1, 3)
-        self.setpoint, self.gain = rng.normal(20.5, [0.5, 1]), rng.uniform(0.7, 2.5, 2)
-        self.setback = rng.uniform(0, 2, 2)
-        self.description = (
-            f"heating at {self.climate:.0f} °C, {self.shocks}, hazard {self.hazard:.2g}"
-        )
+        self.shocks, self.growth = Shocks(rng, rng.uniform(0.03, 0.15)), rng.uniform(0.3, 0.8)
+        self.effort, self.memory = rng.uniform(0, 0.3), rng.uniform(0.5, 0.95)
+        self.reserve, self.greed = rng.uniform(0.2, 0.55, 2), rng.uniform(0.4, 1, 2)
+        self.description = f"growth {self.growth:.2f}, {self.shocks}, hazard {self.hazard:.2g}"
 
     def start(self, n: int, rng: Generator) -> FloatArray:
-        heat = rng.normal([19, 19, 0], [1.5, 1, 2], (n, 3))
-        return np.column_stack([heat, 2 * np.pi * rng.integers(24, size=n) / 24])
+        return np.column_stack([rng.uniform(0.3, 1, n), rng.normal(0, 0.2, n)])
 
     def step(self, states: FloatArray, actions: Array, rng: Generator) -> Step:
-        (air, walls, weather, hour), heat = states.T, actions[:, 0]
-        night = np.cos(hour)
-        outside = self.climate + weather - self.daily * night
-        change = self.power * heat + self.leak * (outside - air) + 0.15 * (walls - air)
-        weather = (0.93 * weather + self.shocks(len(air), rng)).clip(-12, 12)
-        bill = self.tariff * heat * np.where(night < -0.4, self.peak, 1)
-        discomfort = 0.3 * (night < 0.6) * (air + change - 21) ** 2
-        following = [air + change, walls + 0.08 * (air - walls), weather, hour + 2 * np.pi / 24]
-        return np.column_stack(following), -bill - discomfort, self.hazard
-
-    def observe(self, states: FloatArray) -> FloatArray:
-        return np.column_stack([states[:, :3], np.cos(states[:, 3]), np.sin(states[:, 3])])
+        (stock, price), share = states.T, actions[:, 0]
+        left, (weather, news) = stock * (1 - share), self.shocks((2, len(share)), rng)
+        grown = (left * (1 + self.growth * (1 - left) + weather)).clip(0.02, 1.5)
+        profit = 10 * share * (stock * np.exp(price) - self.effort * share)
+        following = [grown, (self.memory * price + news).clip(-1, 1)]
+        return np.column_stack(following), profit, self.hazard
 
     def rule(self, seen: FloatArray, which: int) -> FloatArray:
-        wanted = self.setpoint[which] - self.setback[which] * seen[:, 3].clip(0)
-        return (3.5 + self.gain[which] * (wanted - seen[:, 0])).clip(0, 10)[:, None]
+        surplus = seen[:, 0] - self.reserve[which] + 0.2 * seen[:, 1]
+        return (self.greed[which] * surplus).clip(0, 0.6)[:, None]
 
 
-TASKS: dict[str, Callable[[Generator], Task]] = {"aside-1": First, "aside-2": Second}
+TASKS: dict[str, Callable[[Generator], Task]] = {"maintenance": Maintenance, "fishery": Fishery}

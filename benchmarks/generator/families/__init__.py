@@ -9,6 +9,7 @@ from .bandit import Bandit
 from .control import Linear, Navigation, Pendulum
 from .customers import Hidden, Subscription
 from .inventory import Inventory
+from .operations import Heating, Queues
 from .tabular import Tabular
 
 TASKS: dict[str, Callable[[Generator], Task]] = {
@@ -20,4 +21,6 @@ TASKS: dict[str, Callable[[Generator], Task]] = {
     "inventory": Inventory,
     "subscription": Subscription,
     "hidden": Hidden,
+    "queues": Queues,
+    "heating": Heating,
 }
