@@ -62,7 +62,6 @@ def examine(estimate: Estimate, raw: Sample, target: Policy | None, seed: int) -
     sample, rng = estimate.sample, generator(seed, "evidence")
     assert sample is not None
     scaler = estimate.scaler if isinstance(estimate.scaler, Scaler) else None
-
     named = [*scaler.columns.tolist(), raw.width] if scaler else []
 
     def one(correction: Correction, hides: bool) -> Evidence:
@@ -109,9 +108,8 @@ def _surprise(workings: Workings, visits: Visits, missing: FloatArray) -> float:
     rows = workings.rows
     kinds = rows.reward[rows.terminated], rows.reward[~rows.terminated]
     error = np.average(np.abs(workings.residuals), weights=missing + 1e-300)
-    return float(
-        visits.reward_sway * max(np.ptp(rewards) for rewards in kinds if len(rewards)) + error
-    )
+    span = max(np.ptp(rewards) for rewards in kinds if len(rewards))
+    return float(visits.reward_sway * span + error)
 
 
 def _plausible(correction: Correction) -> list[float]:

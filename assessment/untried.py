@@ -10,6 +10,7 @@ from ..fitting.sample import Ratios, Sample, thinned
 from .coverage import SCANNED_NUMBERS
 
 FALSE_ALARM = 1e-4
+MAX_DEPTH = 20
 NEAR_WEIGHT, NEAR_CHANCE = 0.04, 0.1
 """A continuous action counts as the target's within two of the kernel's widths, which give it this
 weight. A region that gets one at this rate is covered."""
@@ -51,9 +52,10 @@ def _in_empty_region(states: Array, taken: BoolArray, longest: float) -> BoolArr
     direction, so a region may be bounded by several columns, or slanted, among irrelevant ones.
     """
     flagged = np.zeros(len(taken), bool)
-    pending = [] if taken.all() else [np.argsort(states.T, kind="stable")]
+    pending = [] if taken.all() else [(np.argsort(states.T, kind="stable"), 0)]
     while pending:
-        rows = (orders := pending.pop())[0]
+        orders, depth = pending.pop()
+        rows = orders[0]
         if np.sum(~taken[rows]) <= longest or flagged[rows].all():
             continue
         slanted = rows[np.argsort(_held_out_fit(states[rows], taken[rows]))]
@@ -63,9 +65,11 @@ def _in_empty_region(states: Array, taken: BoolArray, longest: float) -> BoolArr
             flagged[order[(np.bincount(run)[run] > longest) & ~taken[order]]] = True
             splits += [(z, order[stretch]) for z, stretch in _odd_stretches(run)]
         z, odd = max(splits, key=lambda split: split[0])
-        if z**2 > 2 * np.log(100 * len(splits)):  # About the largest that chance gives.
+        by_chance = (2 * np.log(100 * len(splits))) ** 0.5
+        if z > by_chance and depth < MAX_DEPTH:
             inside = np.isin(orders, odd, kind="table")
-            pending += [orders[side].reshape(len(orders), -1) for side in (inside, ~inside)]
+            parts = (orders[side].reshape(len(orders), -1) for side in (inside, ~inside))
+            pending += [(part, depth + 1) for part in parts]
     return flagged
 
 

@@ -6,15 +6,16 @@ change in a column that matters. Each fit learns less from every other column th
 
 import numpy as np
 
-from ..common.arrays import Array, IntArray
+from ..common.arrays import Array, BoolArray, IntArray
 from .sample import Sample
 
 FEWEST_DROPPED = 6
 """Fewer idle columns do too little harm to risk dropping one whose effect is only faint."""
 GROUPS, SIGNIFICANT = 100, 4.0
 """Episodes are pooled into so many groups, whose sums give each covariance's standard error."""
-MAX_SQUARED_NUMBERS = 3e9
-"""The rows that are used, times the square of the columns."""
+MOST_KEPT = 200
+"""With more, the search gives up and keeps them all."""
+TESTED_NUMBERS, FEWEST_TESTED_ROWS = 10_000_000, 10_000
 ACTION_VALUES = 8
 
 
@@ -23,19 +24,17 @@ def telling_columns(sample: Sample) -> IntArray:
     every = np.arange(sample.width)
     if sample.width <= FEWEST_DROPPED:
         return every
-    rows = sample[: int(MAX_SQUARED_NUMBERS / sample.width**2) + 10_000]
-    outcomes, changes = _outcomes(rows), rows.next_observation - rows.observation
-    changes[rows.terminated] = 0
-    signals = np.hstack([changes, outcomes], dtype=np.float32)
-    # Columns that settle after a start all go with each other, so the step's part is taken out.
-    # A column that mostly tells the step could then not show its worth.
-    signals -= _by_step(signals, rows)
+    rows = sample[: TESTED_NUMBERS // sample.width + FEWEST_TESTED_ROWS]
+    # `_linked` disregards what the step number explains, so it would miss a column that tells it.
     clocks = 2 * _by_step(rows.observation, rows).var(axis=0) > rows.observation.var(axis=0)
-    linked = _linked(signals, rows)
-    kept = linked[sample.width :].any(axis=0) | clocks
-    while (more := kept | linked[: sample.width][kept].any(axis=0)).sum() > kept.sum():
-        kept = more
-    return every[kept] if kept.any() and np.sum(~kept) >= FEWEST_DROPPED else every
+    kept = new = clocks | _linked(_outcomes(rows), rows)
+    while new.any() and kept.sum() <= min(sample.width - FEWEST_DROPPED, MOST_KEPT):
+        states = rows.states[:, new]
+        changes = (states[rows.following] - states[: len(rows)]) * ~rows.terminated[:, None]
+        if not (new := _linked(changes, rows) & ~kept).any():
+            return np.flatnonzero(kept)
+        kept = kept | new
+    return every
 
 
 def _outcomes(rows: Sample) -> Array:
@@ -59,9 +58,13 @@ def _by_step(values: Array, rows: Sample) -> Array:
     return np.asarray((members.T @ values / members.sum(axis=0)[:, None])[group])
 
 
-def _linked(signals: Array, rows: Sample) -> Array:
-    """Whether each signal goes with some shape of each column, shape (signals, columns)."""
-    signals = signals / (signals.std(axis=0) + 1e-30)
+def _linked(signals: Array, rows: Sample) -> BoolArray:
+    """Whether some shape of each column goes with some signal.
+
+    Columns that settle after a start all go with each other, so the step's part is taken out.
+    """
+    signals = signals - _by_step(signals, rows)
+    signals = (signals / (signals.std(axis=0) + 1e-30)).astype(np.float32)
     firsts = np.flatnonzero(np.diff(rows.clusters * GROUPS // (rows.clusters[-1] + 1), prepend=-1))
     centers = _shapes(rows.observation[:: len(rows) // 20_000 + 1]).mean(axis=0)
     total = squares = np.zeros(())
@@ -72,7 +75,7 @@ def _linked(signals: Array, rows: Sample) -> Array:
         total, squares = total + sums, squares + sums**2
     variances = squares - total**2 / len(firsts)
     plain = total**2 > SIGNIFICANT**2 * variances + 1e-6 * len(rows)
-    return np.asarray(plain.reshape(len(plain), -1, rows.width).any(axis=1))
+    return np.asarray(plain.reshape(-1, rows.width).any(axis=0))
 
 
 def _shapes(states: Array) -> Array:
