@@ -22,6 +22,7 @@ CHOSEN = ("trace_decay", "ridge", "emphasis")
 UNLOGGED = "the behavior acted on the logged observation alone"
 UNSEEN_REWARDS = "no reward lies beyond those in the data"
 UNTRIED = "the model carries over to actions that the data never tries in some states"
+UNCHECKED = "the target itself acted, as the equal probabilities say"
 
 
 def assessments(learner: Learner, from_log: bool) -> list[Assessment]:
@@ -132,6 +133,8 @@ def _diagnostics(learner: Learner, found: list[Assessment], trace_decay: float) 
     bounded = any(one.bounded_by_rewards for one in found)
     untried = bounded and any(one.unseen_cost for one in evidence)
     leans = {UNLOGGED: sample.estimated, UNSEEN_REWARDS: bounded, UNTRIED: untried}
+    continuous = sample.action is not None and sample.action.dtype.kind == "f"
+    leans[UNCHECKED] = continuous and bool((sample.rho == 1).all())
     return {
         "episodes": statistics.episodes,
         "mean_ratio": statistics.mean_ratio()[0],

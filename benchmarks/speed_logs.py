@@ -58,12 +58,15 @@ def growth_rows() -> Iterator[Row]:
 
 
 def process_rows(folder: Path) -> Iterator[Row]:
-    np.savez(path := folder / "wide.npz", **log(columns=300))
-    for name, target in (("ratios alone", "None"), ("a model", "lambda x: [0] * len(x)")):
-        code = f"import wislstd; wislstd.PolicyEvaluationAgent(target={target})"
-        cost = measured([sys.executable, "-c", f"{code}.learn_from_log({str(path)!r})"])
-        yield Row(f"100,000 rows of 300 columns, with {name}", "1 CPU second", cost.cpu)
-        yield Row("Its peak memory", "1 GB", cost.gigabytes)
+    wide = log(columns=300)
+    rewards = {"one pays": wide["reward"], "all pay": wide["observation"].sum(axis=1)}
+    for paying, reward in rewards.items():
+        np.savez(path := folder / "wide.npz", **wide | {"reward": reward})
+        for name, target in (("ratios alone", "None"), ("a model", "lambda x: [0] * len(x)")):
+            code = f"import wislstd; wislstd.PolicyEvaluationAgent(target={target})"
+            cost = measured([sys.executable, "-c", f"{code}.learn_from_log({str(path)!r})"])
+            yield Row(f"100,000 × 300 columns, {paying}, {name}", "1 CPU second", cost.cpu)
+            yield Row("Its peak memory", "1 GB", cost.gigabytes)
     targets = [SHARED / "zoo" / name / f"{ACROBOT}_1" for name in ("a2c", "ppo", "qrdqn")]
     given = "compare", "--log", SHARED / "logs/acrobot-from-a2c.npz", "--targets", *targets
     one, two = (

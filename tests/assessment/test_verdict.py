@@ -237,6 +237,8 @@ def test_densities_are_held_to_the_targets_own_actions(copied):
     found = judged(log | {"behavior_prob": density[:, 0]}, target=target)
     assert says(found, "than their behavior_prob") == copied
     assert holds(found, 4 / 3)
+    probs = {"behavior_prob": density[:, 0], "target_prob": norm.pdf(action, x, 0.5)[:, 0]}
+    assert ("the target itself acted" in str(judged(log | probs))) == copied
 
 
 @pytest.mark.parametrize("edge", [0.8, 1])
