@@ -133,7 +133,7 @@ def _diagnostics(learner: Learner, found: list[Assessment], trace_decay: float) 
     bounded = any(one.bounded_by_rewards for one in found)
     untried = bounded and any(one.unseen_cost for one in evidence)
     leans = {UNLOGGED: sample.estimated, UNSEEN_REWARDS: bounded, UNTRIED: untried}
-    continuous = sample.action is not None and sample.action.dtype.kind == "f"
+    continuous = sample.action is not None and sample.discrete_actions is None
     leans[UNCHECKED] = continuous and bool((sample.rho == 1).all())
     return {
         "episodes": statistics.episodes,

@@ -15,7 +15,7 @@ def miscalibration(sample: Sample, target: Policy | None, rng: np.random.Generat
     logged = np.flatnonzero(sample.ratios == Ratios.LOGGED)
     if sample.action is None or sample.behavior_prob is None or len(logged) < 2:
         return 0.0
-    if sample.action.dtype.kind != "f":
+    if sample.discrete_actions is not None:
         return _too_frequent(sample.action[logged], sample.behavior_prob[logged])
     if target is None or is_deterministic(target):
         return 0.0

@@ -23,7 +23,7 @@ def never_taken(sample: Sample) -> FloatArray:
     row all lack the target's action for it to be chance.
     """
     missing = np.zeros(len(sample))
-    discrete = sample.action is not None and sample.action.dtype.kind != "f"
+    discrete = sample.discrete_actions is not None
     if discrete and sample.behavior_prob is not None and sample.target_prob is not None:
         certain = (sample.behavior_prob == 1) & (sample.ratios == Ratios.LOGGED)
         missing[certain] = 1 - sample.target_prob[certain]

@@ -95,7 +95,7 @@ def _with_states(sample: Sample, target: Target, seed: int) -> tuple[Sample, Sca
     if choice.tabular and not sample.by_kernel:
         index = StateIndex(choice.one_per_state(sample.states))
         return scaled(sample, index), index
-    del choice  # It holds a copy of the observations.
+    del choice  # It would keep the raw observations in memory.
     sample = scaled(sample, scaler := Scaler.fit(sample))
     if len(kept := telling_columns(sample)) == sample.width:
         return sample, scaler

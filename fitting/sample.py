@@ -176,6 +176,11 @@ class Sample:
         return np.full(len(self), np.nan) if self.dropped_reward is None else self.dropped_reward
 
     @property
+    def discrete_actions(self) -> Array | None:
+        """The actions, if they are known and are not continuous."""
+        return None if self.action is None or self.action.dtype.kind == "f" else self.action
+
+    @property
     def estimated(self) -> bool:
         """Whether some ratios were not logged."""
         return self.ratios is not None and bool(self.ratios.any())

@@ -80,8 +80,8 @@ def _cells(sample: Sample) -> tuple[IntArray, IntArray]:
     """Each row's state, and the number of its pair of a state and an action."""
     state = sample.observation[:, 0].astype(np.int64)
     key = state.astype(float)
-    if sample.action is not None and sample.action.dtype.kind != "f":
-        for column in sample.action.reshape(len(sample), -1).T:
+    if (actions := sample.discrete_actions) is not None:
+        for column in actions.reshape(len(sample), -1).T:
             key = np.unique(
                 key * (np.ptp(column) + 1.0) + column - column.min(), return_inverse=True
             )[1]
@@ -90,7 +90,7 @@ def _cells(sample: Sample) -> tuple[IntArray, IntArray]:
 
 def _has_fixed_target(sample: Sample, cell: IntArray) -> bool:
     """Whether actions are discrete, and the target's chance of each depends on the state alone."""
-    if sample.action is None or sample.action.dtype.kind == "f" or sample.target_prob is None:
+    if sample.discrete_actions is None or sample.target_prob is None:
         return False
     mean = np.bincount(cell, sample.target_prob) / np.bincount(cell)
     return bool(np.allclose(sample.target_prob, mean[cell], rtol=1e-3, atol=1e-6))
